@@ -1,0 +1,1 @@
+"""Subject tables and labels, and running one job per subject."""

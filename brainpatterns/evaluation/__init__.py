@@ -1,0 +1,1 @@
+"""Cross-validated studies: folds, metrics, baselines and the report."""

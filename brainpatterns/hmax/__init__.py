@@ -1,0 +1,1 @@
+"""BrainHMAX: Gabor filters and template matching within atlas regions."""

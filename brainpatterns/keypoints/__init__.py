@@ -1,0 +1,1 @@
+"""KeypointKDE: 3D SIFT-Rank keypoints and kernel density evidence."""
