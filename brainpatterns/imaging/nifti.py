@@ -39,8 +39,9 @@ def read_image(image: Any, allow_frames: bool) -> Volume:
         raise _not_an_image(name)
     try:
         affine = _affine(image, name)
-        check_header(name, [int(n) for n in image.shape], image.dataobj.dtype, affine, allow_frames)
-        return Volume(_voxels(image.dataobj), affine, name)
+        proxy: Any = image.dataobj
+        check_header(name, [int(n) for n in image.shape], proxy.dtype, affine, allow_frames)
+        return Volume(_voxels(proxy), affine, name)
     except (InputError, MemoryError):
         raise
     except Exception as error:
@@ -67,11 +68,14 @@ def _affine(image: Any, name: str) -> np.ndarray:
     if isinstance(header, nibabel.Nifti1Header):
         _check_forms(header, name)
         affine[:3] *= _MM_PER_UNIT_CODE.get(int(header["xyzt_units"]) & 7, 1.0)
-    elif isinstance(header, nibabel.spm99analyze.Spm99AnalyzeHeader) and image.get_filename():
-        # SPM marks its files with an origin or a .mat. Other programs store Analyze either way round.
-        if not header["origin"][:3].any() and not Path(image.file_map["mat"].filename).exists():
-            raise no_orientation(name, "Analyze with neither an SPM origin nor a .mat file")
+    elif isinstance(header, nibabel.Spm99AnalyzeHeader) and image.get_filename() and not _from_spm(image):
+        raise no_orientation(name, "Analyze with neither an SPM origin nor a .mat file")
     return affine
+
+
+def _from_spm(image: Any) -> bool:
+    """SPM marks its files with an origin or a .mat. Other programs store Analyze either way round."""
+    return image.header["origin"][:3].any() or Path(image.file_map["mat"].filename).exists()
 
 
 def _check_forms(header: Any, name: str) -> None:
@@ -97,7 +101,7 @@ def _voxels(proxy: Any) -> np.ndarray:
     if room < math.prod(map(int, proxy.shape)) * proxy.dtype.itemsize:
         raise EOFError("it is too short for the voxels in its header")
     with ImageOpener(proxy.file_like) as stream:
-        stored = array_from_file(proxy.shape, proxy.dtype, stream, proxy.offset, mmap=False)
+        stored = array_from_file(proxy.shape, proxy.dtype, stream.fobj, proxy.offset, mmap=False)
         stream.read(1 << 20)  # gzip verifies its checksum only on reaching the end
     if proxy.slope == 1 and proxy.inter == 0:
         return stored

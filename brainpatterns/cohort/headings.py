@@ -1,0 +1,55 @@
+"""Finding a table's header row, and its ID and file columns."""
+
+import math
+import re
+from collections.abc import Sequence
+
+from brainpatterns.cohort.cells import fold, to_number
+
+_FILE = re.compile(r"(image|scan|key)?(file(name|path)?|path)")
+_ID = re.compile(r"(subject|subj|participant|patient|scan|image|case|pt|r|e)?id")
+_PERSON = re.compile(r"(subject|subj|participant|patient|case)(name|no|nr|number|code)?|name")
+_ROWS_SEARCHED = 50
+
+
+def squash(heading: str) -> str:
+    """A heading's letters and digits, in lower case."""
+    return re.sub(r"[\W_]", "", fold(heading))
+
+
+def file_headings(header: Sequence[str]) -> list[str]:
+    """The headings that may be the file column's, best first."""
+    found = [name for name in header if _FILE.fullmatch(squash(name))]
+    return sorted(found, key=lambda name: squash(name) != "file")
+
+
+def id_heading(header: Sequence[str]) -> str | None:
+    found = [name for name in header if squash(name) == "id"]
+    found += [name for name in header if _ID.fullmatch(squash(name))]
+    # Further along, a heading like SEX_ID is a code, not the subject's ID.
+    found += [name for name in header if name][:1] if _ends_in_id(next(filter(None, header), "")) else []
+    found += [name for name in header if _PERSON.fullmatch(squash(name))]
+    return next(iter(found), None)
+
+
+def names_subjects(row: Sequence[str]) -> bool:
+    """Whether a row has a heading that only an ID or file column would have."""
+    return any(
+        _ID.fullmatch(squash(cell)) or _FILE.fullmatch(squash(cell)) or _ends_in_id(cell) for cell in row
+    )
+
+
+def header_index(rows: Sequence[Sequence[str]]) -> int:
+    """Which of these non-blank rows is the header. Titles and remarks may come before it."""
+    top = [[cell for cell in row if cell.strip()] for row in rows[:_ROWS_SEARCHED]]
+    width = sorted(map(len, top))[len(top) * 3 // 4]
+    wide = [n for n, row in enumerate(top) if len(row) > width / 2]
+    worded = [n for n in wide if all(math.isnan(to_number(cell)) for cell in top[n])]
+    for candidates in (worded, wide):
+        if named := [n for n in candidates if names_subjects(top[n])]:
+            return max(named, key=lambda n: len(top[n]))
+    return wide[0]
+
+
+def _ends_in_id(heading: str) -> bool:
+    return bool(re.fullmatch(r"\w+([ _.-][Ii][Dd]|(?<=[a-z])I[Dd])", heading.strip()))

@@ -1,0 +1,207 @@
+"""A cohort: one row per scan, read from a table or gathered from files."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from brainpatterns.cohort.cells import clean, fold, is_missing, listing
+from brainpatterns.cohort.columns import normalise_columns
+from brainpatterns.cohort.export import make_unique
+from brainpatterns.cohort.headings import file_headings, id_heading
+from brainpatterns.cohort.labels import find_column
+from brainpatterns.cohort.matching import list_scans, match_ids
+from brainpatterns.cohort.sheets import TABLE_EXTENSIONS, Sheet, read_sheet
+from brainpatterns.errors import InputError
+from brainpatterns.imaging.reading import is_scan, scan_id
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """Scans with unique `ids`, their other `columns` as text, and `notes` on what was left out or assumed."""
+
+    ids: list[str]
+    files: list[Path]
+    columns: dict[str, list[str]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def subset(self, indices: Iterable[int]) -> "Cohort":
+        """The rows at these positions, in this order."""
+        rows = list(indices)
+        columns = {name: [cells[row] for row in rows] for name, cells in self.columns.items()}
+        return Cohort(
+            [self.ids[row] for row in rows], [self.files[row] for row in rows], columns, [*self.notes]
+        )
+
+
+def read_cohort(
+    table: str | Path, folder: str | Path | None = None, *, id_column: str | None = None
+) -> Cohort:
+    """Read a CSV, TSV or Excel table with a row per scan.
+
+    Parameters
+    ----------
+    table
+        Its `file` column is relative to the table. Without one, IDs are matched to the scans in `folder`.
+    folder
+        Where the scans are. By default, the table's own folder.
+    id_column
+        The column of IDs, if its heading does not make it obvious.
+    """
+    table = Path(table).absolute()
+    place = table.parent if folder is None else Path(folder).absolute()
+    if is_scan(table) or table.is_dir():
+        raise InputError(f"{table.name} is not a table. Give a CSV, TSV or Excel file with a row per scan.")
+    sheet = read_sheet(table)
+    notes = [*sheet.notes]
+    file_column = _file_column(sheet)
+    id_column = _id_column(sheet, id_column, file_column, notes)
+    ids = [_as_id(cell) for cell in sheet.columns[id_column]] if id_column else [""] * len(sheet.lines)
+    if file_column:
+        files = [_locate(cell, place, table.parent) for cell in sheet.columns[file_column]]
+        ids = [id_ or (scan_id(file) if file else "") for id_, file in zip(ids, files, strict=True)]
+    else:
+        spelling = {fold(id_): id_ for id_ in reversed(ids)}
+        matched, matching_notes = match_ids([spelling[fold(id_)] for id_ in ids if id_], place)
+        files = [matched.get(spelling[fold(id_)]) for id_ in ids]
+        notes += matching_notes
+    if blank := [
+        f"line {line}" + (f" ({id_})" if id_ else "")
+        for line, id_, file in zip(sheet.lines, ids, files, strict=True)
+        if not (file if file_column else id_)
+    ]:
+        notes.append(f"Left out, with no {'file' if file_column else 'ID'}: {listing(blank)}.")
+    rows = [row for row, file in enumerate(files) if file]
+    if not rows:
+        raise InputError(
+            " ".join([f"No row of {table.name} leads to a scan in {place}.", *notes])
+            + " Add a file column, or name the scans' folder (--folder) and the ID column (--id-column)."
+        )
+    labels = {name: cells for name, cells in sheet.columns.items() if name not in (id_column, file_column)}
+    columns, number_notes = normalise_columns(labels, sheet.likely_decimal_mark)
+    listed = Cohort(ids, [file or place for file in files], columns, notes + number_notes).subset(rows)
+    return _name_repeats(_merge_duplicates(listed), same_person=id_column is not None)
+
+
+def gather_inputs(inputs: Sequence[str | Path], folder: str | Path | None = None) -> Cohort:
+    """One cohort from any mix of scans, `.key` files, folders of them and tables (matched in `folder`)."""
+    parts = [_read_input(Path(item), folder) for item in inputs]
+    if not parts:
+        raise InputError("There is nothing to read. Give a scan, a .key file, a folder or a table.")
+    names = {fold(name): name for part in reversed(parts) for name in part.columns}
+    columns: dict[str, list[str]] = {name: [] for name in names.values()}
+    for part in parts:
+        own = {fold(name): cells for name, cells in part.columns.items()}
+        for key, name in names.items():
+            columns[name] += own.get(key, [""] * len(part))
+    ids = [id_ for part in parts for id_ in part.ids]
+    files = [file for part in parts for file in part.files]
+    notes = [note for part in parts for note in part.notes]
+    return _name_repeats(_merge_duplicates(Cohort(ids, files, columns, notes)), same_person=False)
+
+
+def _read_input(path: Path, folder: str | Path | None) -> Cohort:
+    if path.is_dir() and not is_scan(path):
+        scans, notes = list_scans(path.absolute())
+        if not scans:
+            raise InputError(f"{path} holds no scans or .key files. Check the folder's name.")
+        return Cohort([scan_id(scan) for scan in scans], scans, {}, notes)
+    if path.suffix.lower() in TABLE_EXTENSIONS:
+        return read_cohort(path, folder)
+    return Cohort([scan_id(path)], [path.absolute()])
+
+
+def _file_column(sheet: Sheet) -> str | None:
+    """The column headed `file` or the like, else one that holds the names of scans."""
+    for name in file_headings(list(sheet.columns)):
+        if any(sheet.columns[name]):
+            return name
+    for name, cells in sheet.columns.items():
+        sample = [cell for cell in cells if not is_missing(cell)][:5]
+        if sample and all("." in cell and scan_id(cell) != Path(cell).name for cell in sample):
+            return name
+    return None
+
+
+def _id_column(sheet: Sheet, asked: str | None, file_column: str | None, notes: list[str]) -> str | None:
+    if asked is not None:
+        return find_column(sheet.columns, asked)
+    # An unnamed first column is a data frame's row numbers.
+    header = [name for name in sheet.columns if name != "column 1"] or list(sheet.columns)
+    name = id_heading(header) or (None if file_column else header[0])
+    if name and fold(name) != "id":
+        notes.append(f'The column "{name}" was taken as the IDs.')
+    return None if name == file_column else name
+
+
+def _as_id(cell: str) -> str:
+    """Leading zeros stay, but a data frame's "12.0" is 12."""
+    return "" if is_missing(cell) else re.sub(r"^(\d+)[.,]0+$", r"\1", clean(cell))
+
+
+def _locate(cell: str, *folders: Path) -> Path | None:
+    if is_missing(cell):
+        return None
+    relative = cell.strip('"').replace("\\", "/")
+    candidates = [folder / relative for folder in folders]
+    with suppress(OSError):  # A name that the file system rejects is reported with the batch.
+        return next((file for file in candidates if file.exists()), candidates[0])
+    return candidates[0]
+
+
+def _merge_duplicates(cohort: Cohort) -> Cohort:
+    """One row for each ID and file. A cell on which the copies disagree becomes missing."""
+    copies = defaultdict(list)
+    for row, (id_, file) in enumerate(zip(cohort.ids, cohort.files, strict=True)):
+        copies[fold(id_), file].append(row)
+    merged = cohort.subset(rows[0] for rows in copies.values())
+    agreeing, conflicts = [], []
+    for row, rows in enumerate(copies.values()):
+        if len(rows) == 1:
+            continue
+        disputed = []
+        for name, cells in cohort.columns.items():
+            values = list({fold(cells[n]): cells[n] for n in reversed(rows) if cells[n]}.values())
+            merged.columns[name][row] = values[0] if len(values) == 1 else ""
+            if len(values) > 1:
+                disputed.append(f"{name}: {' or '.join(sorted(values))}")
+        if disputed:
+            conflicts.append(f"{merged.ids[row]} ({'; '.join(disputed)})")
+        else:
+            agreeing.append(merged.ids[row])
+    if agreeing:
+        merged.notes.append(f"Duplicate rows that agree were merged: {listing(agreeing)}.")
+    if conflicts:
+        merged.notes.append(
+            f"Duplicate rows conflict, so these values count as missing: {listing(conflicts, 50)}. "
+            "Keep one row for each to use them."
+        )
+    return merged
+
+
+def _name_repeats(cohort: Cohort, same_person: bool) -> Cohort:
+    """Number the IDs that several files share. One person's scans get the same `subject`."""
+    ids, columns, notes = make_unique(cohort.ids), dict(cohort.columns), [*cohort.notes]
+    renamed = [
+        f"{new} ({file.name})"
+        for old, new, file in zip(cohort.ids, ids, cohort.files, strict=True)
+        if new != old
+    ]
+    if renamed:
+        reason = "IDs with several files were taken as one person's scans" if same_person else "Names repeat"
+        notes.append(f"{reason}, so the later ones were numbered: {listing(renamed)}.")
+    if renamed and same_person:
+        name = next((name for name in columns if fold(name) == "subject"), "subject")
+        stated = columns.get(name, [""] * len(ids))
+        person = {fold(id_): id_ for id_ in reversed(cohort.ids)}
+        person |= {fold(id_): cell for id_, cell in zip(cohort.ids, stated, strict=True) if cell}
+        columns[name] = [cell or person[fold(id_)] for id_, cell in zip(cohort.ids, stated, strict=True)]
+    if shared := [file.name for file, count in Counter(cohort.files).items() if count > 1]:
+        note = f"The same file is listed under several IDs, and counts once for each: {listing(shared)}."
+        notes += [] if note in notes else [note]
+    return Cohort(ids, cohort.files, columns, notes)
