@@ -34,6 +34,66 @@ def resample(
     return Volume(array, grid.affine, volume.name)
 
 
+def blur(volume: Volume, sigma: float, spacing: float = 0.0) -> Volume:
+    """Smooth by a Gaussian of `sigma` mm, keeping voxels at least `spacing` mm apart on the same axes.
+
+    Nothing is assumed beyond the border, so a brain cut by the field of view gains no edge there.
+    """
+    sizes, shape = volume.grid.spacing, volume.array.shape
+    positions, to_fine = _coarser(shape, np.where(spacing > 1.05 * sizes, spacing / sizes, 1))
+    matrices = []
+    for position, length, size in zip(positions, shape, sizes, strict=True):
+        squares = ((position[:, None] - np.arange(length)) * size / sigma) ** 2
+        # Cut off, because denormal weights would slow the products down many times.
+        weights = np.exp(-0.5 * squares) * (squares < squares.min(axis=1, keepdims=True) + 24)
+        matrices.append(weights / weights.sum(axis=1, keepdims=True))
+    return Volume(multiply_axes(volume.array, matrices), volume.affine @ to_fine, volume.name)
+
+
+def coarsen(volume: Volume, spacing: float) -> Volume:
+    """Average down to voxels of `spacing` mm along those of the volume's own axes that are much finer."""
+    stride = spacing / volume.grid.spacing
+    positions, to_fine = _coarser(volume.array.shape, np.where(stride > 1.4, stride, 1))
+    return Volume(_interpolate(volume.array, positions), volume.affine @ to_fine, volume.name)
+
+
+def sample(volume: Volume, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Linear interpolation at points in mm, and how far each is inside the field of view, from 0 to 1."""
+    inverse = np.linalg.inv(volume.affine)
+    voxels = inverse[:3, :3] @ points.T + inverse[:3, 3:]
+    last = np.array(volume.array.shape)[:, None] - 1
+    inside = np.clip(np.minimum(voxels, last - voxels).min(axis=0) + 1, 0, 1)
+    values = ndimage.map_coordinates(volume.array, voxels, np.float32, order=1, mode="nearest")
+    return values, inside.astype(np.float32)
+
+
+def multiply_axes(array: np.ndarray, matrices: list[np.ndarray]) -> np.ndarray:
+    """Apply one matrix along each axis, in float32 and in the array's own memory order."""
+    order = np.argsort([-abs(stride) for stride in array.strides], kind="stable")
+    array = np.ascontiguousarray(array.transpose(order), dtype=np.float32)
+    for axis, weights in enumerate(matrices[source].astype(np.float32) for source in order):
+        if np.array_equal(weights, np.eye(array.shape[axis])):
+            continue
+        if axis == 0:
+            array = np.tensordot(weights, array, 1)
+        elif axis == 1:
+            array = weights @ array
+        else:
+            array = np.tensordot(array, weights.T, 1)
+    return array.transpose(np.argsort(order))
+
+
+def _coarser(shape: tuple[int, ...], stride: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
+    """Positions `stride` voxels apart along each axis, and the matrix from their indices to the voxels'."""
+    last = np.array(shape) - 1
+    counts = np.ceil(last / stride - 0.137).astype(int) + 1  # no common size lies on this rounding's edge
+    # Centred, so that the result does not depend on which way an axis is stored.
+    starts = (last - (counts - 1) * stride) / 2
+    to_fine = np.diag([*stride, 1.0])
+    to_fine[:3, 3] = starts
+    return [starts[axis] + stride[axis] * np.arange(counts[axis]) for axis in range(3)], to_fine
+
+
 def _pick(array: np.ndarray, positions: list[np.ndarray]) -> np.ndarray:
     for axis, position in enumerate(positions):
         index = np.floor(position + 0.5 + ROUNDING_VOXELS).astype(int)
@@ -44,20 +104,7 @@ def _pick(array: np.ndarray, positions: list[np.ndarray]) -> np.ndarray:
 
 
 def _interpolate(array: np.ndarray, positions: list[np.ndarray]) -> np.ndarray:
-    """Interpolate one axis at a time, as matrix products in the array's own memory order."""
-    order = np.argsort([-abs(stride) for stride in array.strides], kind="stable")
-    array = np.ascontiguousarray(array.transpose(order), dtype=np.float32)
-    for axis, position in enumerate(positions[source] for source in order):
-        weights = _tent_weights(position, array.shape[axis])
-        if np.array_equal(weights, np.eye(array.shape[axis])):
-            continue
-        if axis == 0:
-            array = np.tensordot(weights, array, 1)
-        elif axis == 1:
-            array = weights @ array
-        else:
-            array = np.tensordot(array, weights.T, 1)
-    return array.transpose(np.argsort(order))
+    return multiply_axes(array, [_tent_weights(*axis) for axis in zip(positions, array.shape, strict=True)])
 
 
 def _tent_weights(position: np.ndarray, length: int) -> np.ndarray:
@@ -76,14 +123,9 @@ def _resample_oblique(
 ) -> np.ndarray:
     stride = np.linalg.norm(index_map[:3, :3], axis=1)
     if not nearest and stride.max() > 1.4:
-        stride = np.where(stride > 1.4, stride, 1)
-        counts = np.maximum(np.ceil(array.shape / stride), 2).astype(int)
-        # Centred, so that the result does not depend on which way an axis is stored.
-        starts = (np.array(array.shape) - 1 - (counts - 1) * stride) / 2
-        array = _interpolate(array, [starts[a] + stride[a] * np.arange(counts[a]) for a in range(3)])
-        coarse = np.diag([*stride, 1.0])
-        coarse[:3, 3] = starts
-        index_map = np.linalg.inv(coarse) @ index_map
+        positions, to_fine = _coarser(array.shape, np.where(stride > 1.4, stride, 1))
+        array = _interpolate(array, positions)
+        index_map = np.linalg.inv(to_fine) @ index_map
     return ndimage.affine_transform(
         array,
         index_map,

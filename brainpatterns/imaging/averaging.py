@@ -1,0 +1,214 @@
+"""Making a mean brain from a few scans, whether or not they share a space."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from brainpatterns.errors import InputError
+from brainpatterns.imaging.brain import find_brain, litres, soften, tissue_level
+from brainpatterns.imaging.fit import MOST_MISSING, Gauge
+from brainpatterns.imaging.registration import Target, displacement, plausible, quick_copy
+from brainpatterns.imaging.resample import resample
+from brainpatterns.imaging.volume import Grid, Volume, apply_affine
+from brainpatterns.progress import Progress, steps
+
+SPACING = 2.0
+# Scans further than this from their mean, in root mean square mm, do not share its space.
+LARGEST_TOLERANCE = 4.0
+SMALLEST_TOLERANCE = 2.5
+# Room around the brain for a larger one, and for telling whether a scan has a scalp.
+MARGIN = 16.0
+
+
+@dataclass(frozen=True, eq=False)
+class Average:
+    """A mean brain, with how closely its scans lay to it and whether they showed the head."""
+
+    target: Target
+    tolerance: float
+    whole_head: bool
+
+
+def of_template(template: Volume) -> Average:
+    """One image taken as the mean."""
+    mean = _normalised(template, _grid_within(template.grid))
+    brain = find_brain(mean)
+    if not _is_brain(brain, mean):
+        raise InputError(
+            f"No brain was found in {template.name}, so scans cannot be aligned to it. "
+            "Use a template or mean image of the brain, with its voxel size in millimetres."
+        )
+    target = Target(mean, brain)
+    return Average(_trimmed(target), SMALLEST_TOLERANCE, target.shows_head(mean, np.eye(4)))
+
+
+def in_shared_space(scans: list[Volume]) -> Average | None:
+    """The mean of scans that already share a space, without any strays; None if most do not."""
+    middles = np.array([scan.grid.corners.mean(axis=0) for scan in scans])
+    typical = scans[np.linalg.norm(middles - np.median(middles, axis=0), axis=1).argmin()]
+    grid = _grid_within(typical.grid)
+    arrays = [_normalised(scan, grid).array for scan in scans]
+    quick = [quick_copy(scan) for scan in scans]
+    members = _alike(arrays)
+    for _ in range(3):
+        mean = Volume(np.mean([arrays[index] for index in members], axis=0), grid.affine)
+        brain = find_brain(mean)
+        if not _is_brain(brain, mean):
+            return None
+        whole = Target(mean, brain)
+        target = _trimmed(whole)
+        gauge = Gauge(target)
+        # A scan pulls the mean toward itself, which hides part of its distance from the others.
+        hidden = len(members) / max(len(members) - 1, 1)
+        offsets = {
+            index: max(target.offset(copy)) * (hidden if index in members else 1)
+            for index, copy in enumerate(quick)
+            if gauge.measure(copy, np.eye(4)).acceptable
+        }
+        close = [index for index, offset in offsets.items() if offset < LARGEST_TOLERANCE]
+        if 2 * len(close) <= len(scans):
+            return None
+        if set(members) <= set(close):
+            break
+        members = close
+    tolerance = np.clip(4.5 * np.median(list(offsets.values())), SMALLEST_TOLERANCE, LARGEST_TOLERANCE)
+    return Average(target, float(tolerance), whole.shows_head(mean, np.eye(4)))
+
+
+def lies_on(cohort: Target, template: Target) -> bool:
+    """Whether a cohort's mean is in a template's space. Templates of one space differ a little in size."""
+    ours, theirs = cohort, template
+    if cohort.is_t1 != template.is_t1:
+        ours, theirs = _silhouette(cohort), _silhouette(template)
+    quick = quick_copy(ours.mean)
+    transform = theirs.quick.refine(quick, np.eye(4), 20, 0.1)
+    shifted, stretched = displacement(transform, theirs.quick.points)
+    return theirs.quick.correlation(quick, np.eye(4)) > 0.4 and shifted < 5 and stretched < 7
+
+
+def on_template(scans: list[Volume], template: Target, name: str, progress: Progress) -> Average:
+    """The mean of scans registered to a template."""
+    placed = _register_all(scans, template, progress)
+    if 2 * len(placed) >= len(scans):
+        return _average(placed, template)
+    # The contrasts differ too much. Make the scans' own mean, and match the outlines.
+    own = in_own_space(scans, progress)
+    fixed, moving = _silhouette(template), _silhouette(own.target)
+    transform = np.eye(4)
+    transform[:3, 3] = moving.quick.centre - fixed.quick.centre
+    quick = quick_copy(moving.mean)
+    for keep_shape in (True, False):
+        transform = fixed.quick.refine(quick, transform, 50, 0.02, keep_shape)
+    if not plausible(transform) or fixed.quick.correlation(quick, transform) < 0.6:
+        raise InputError(f"The scans cannot be aligned to {name}. Use a brain template of the same modality.")
+    return Average(_moved(own.target, template.mean.grid, transform), SMALLEST_TOLERANCE, own.whole_head)
+
+
+def in_own_space(scans: list[Volume], progress: Progress) -> Average:
+    """The mean of unaligned scans, in their average pose and size."""
+    seeds = []
+    for scan in scans[:5]:
+        try:
+            seeds.append(of_template(scan).target)
+        except InputError:
+            continue
+    # A brain that kept some neck is too large, and a cut one too small: try the typical ones first.
+    sizes = np.array([litres(seed.brain, seed.mean.affine) for seed in seeds])
+    for index in np.argsort(np.abs(sizes - np.median(sizes)) if seeds else sizes, kind="stable")[:3]:
+        placed = _register_all(scans, seeds[index], progress)
+        if 2 * len(placed) > len(scans):
+            break
+    else:
+        raise InputError(
+            f"The scans, such as {scans[0].name}, do not look like brains of one modality, so they cannot be "
+            "aligned to each other. Check them, or give a template as the reference."
+        )
+    seed = seeds[index]
+    typical = np.mean([transform for _, transform in placed], axis=0)
+    if not plausible(typical):
+        typical = np.eye(4)
+    typical[:3, 3] = -typical[:3, :3] @ seed.quick.centre  # origins are arbitrary, so centre the brain
+    to_seed = np.linalg.inv(typical)
+    grid = Grid.covering(apply_affine(typical, seed.quick.points), SPACING, MARGIN)
+    first = _average([(scan, transform @ to_seed) for scan, transform in placed], _moved(seed, grid, to_seed))
+    again = [(scan, first.target.register(scan, transform @ to_seed)) for scan, transform in placed]
+    return _average(again, first.target)
+
+
+def _register_all(scans: list[Volume], target: Target, progress: Progress) -> list[tuple[Volume, np.ndarray]]:
+    """The scans that fit once registered, with their transforms."""
+    gauge, placed = Gauge(target), []
+    for scan in steps(scans, "Aligning scans for the reference", progress):
+        transform = target.register(scan)
+        fit = gauge.measure(quick_copy(scan), transform)
+        # More lenient than for a finished reference: the target may be one person, or another tracer.
+        if plausible(transform) and fit.score > 0.25 and fit.missing <= MOST_MISSING:
+            placed.append((scan, transform))
+    return placed
+
+
+def _average(placed: list[tuple[Volume, np.ndarray]], target: Target) -> Average:
+    grid = target.mean.grid
+    total, count = np.zeros((2, *grid.shape), np.float32)
+    heads = [target.shows_head(scan, transform) for scan, transform in placed]
+    for (scan, transform), head in zip(placed, heads, strict=True):
+        array = resample(scan, grid, transform).array
+        if head and target.is_t1:
+            array = array * target.outline(scan, transform).array
+        total += array / tissue_level(array * target.brain)
+        count += resample(Volume(np.ones_like(scan.array), scan.affine), grid, transform).array
+    mean = Volume(total / np.maximum(count, 0.5), grid.affine)
+    brain = find_brain(mean) & (target.depth > 0.02)
+    # Heads of T1 scans are removed in every use, so such a cohort counts as brain-only.
+    whole_head = 2 * sum(heads) > len(heads) and not target.is_t1
+    return Average(_trimmed(Target(mean, brain)), SMALLEST_TOLERANCE, whole_head)
+
+
+def _alike(arrays: list[np.ndarray]) -> list[int]:
+    """The arrays that are not far less like the others than is usual."""
+    rows = np.stack([array[::3, ::3, ::3].ravel() for array in arrays])
+    distances = np.abs(rows - np.median(rows, axis=0)).mean(axis=1)
+    return np.flatnonzero(distances <= 2 * np.median(distances) + 1e-6).tolist()
+
+
+def _is_brain(brain: np.ndarray, mean: Volume) -> bool:
+    return litres(brain, mean.affine) > 0.25 and brain.mean() < 0.9
+
+
+def _normalised(scan: Volume, grid: Grid) -> Volume:
+    array = np.maximum(resample(scan, grid).array, 0)
+    return Volume(np.minimum(array / tissue_level(array[::2, ::2, ::2]), 4), grid.affine)
+
+
+def _grid_within(grid: Grid) -> Grid:
+    """An RAS grid that stays inside the field of view, on the same voxel centres where it can."""
+    low, high = grid.corners.min(axis=0), grid.corners.max(axis=0)
+    affine = np.diag([SPACING, SPACING, SPACING, 1.0])
+    affine[:3, 3] = np.round(low, 1)
+    return Grid(tuple(int(n) + 1 for n in (high - low + 0.1) // SPACING), affine)
+
+
+def _trimmed(target: Target) -> Target:
+    """Remove all but the brain and the falling edge around it, and crop."""
+    mean, brain = target.mean, target.brain
+    if target.is_t1 and target.shows_head(mean, np.eye(4)):
+        array = mean.array * target.outline(mean, np.eye(4)).array
+    else:
+        array = mean.array * (target.depth > 0.03)
+    array = array / tissue_level(array * brain)
+    voxels = np.argwhere(brain)
+    low = np.maximum(voxels.min(axis=0) - round(MARGIN / SPACING), 0)
+    box = tuple(map(slice, low, voxels.max(axis=0) + 1 + round(MARGIN / SPACING)))
+    affine = mean.affine.copy()
+    affine[:3, 3] = mean.grid.to_world(low)
+    array = np.ascontiguousarray(array[box], dtype=np.float32)
+    return Target(Volume(array, affine), brain[box] & (array > 0))
+
+
+def _moved(target: Target, grid: Grid, transform: np.ndarray) -> Target:
+    brain = resample(Volume(target.brain, target.mean.affine), grid, transform).array > 0.5
+    return _trimmed(Target(resample(target.mean, grid, transform), brain))
+
+
+def _silhouette(target: Target) -> Target:
+    return Target(Volume(soften(target.brain, target.mean.affine, 2), target.mean.affine), target.brain)
