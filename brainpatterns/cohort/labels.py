@@ -204,7 +204,7 @@ def _sides(threshold: float) -> tuple[str, str]:
 
 
 def _class_key(cell: str) -> str:
-    return plain_number(cell) or fold(cell)
+    return plain_number(cell) or fold(cell).rstrip(".")
 
 
 def _distinct(cells: Sequence[str]) -> list[str]:

@@ -60,6 +60,10 @@ def read_cohort(
     sheet = read_sheet(table)
     notes = [*sheet.notes]
     file_column = _file_column(sheet)
+    if file_column and _names_scan(file_column):
+        raise InputError(
+            f"{table.name} has no header row. Add one that names the columns, like id,file,group."
+        )
     id_column = _id_column(sheet, id_column, file_column, notes)
     ids = [_as_id(cell) for cell in sheet.columns[id_column]] if id_column else [""] * len(sheet.lines)
     if file_column:
@@ -123,9 +127,13 @@ def _file_column(sheet: Sheet) -> str | None:
             return name
     for name, cells in sheet.columns.items():
         sample = [cell for cell in cells if not is_missing(cell)][:5]
-        if sample and all("." in cell and scan_id(cell) != Path(cell).name for cell in sample):
+        if sample and all(map(_names_scan, sample)):
             return name
     return None
+
+
+def _names_scan(cell: str) -> bool:
+    return "." in cell and scan_id(cell) != Path(cell).name
 
 
 def _id_column(sheet: Sheet, asked: str | None, file_column: str | None, notes: list[str]) -> str | None:

@@ -58,6 +58,7 @@ Raphe_M 0 -30 -22
 
 # Fewer regions than this can be brought onto any others by some affine transform.
 _FEWEST_FOR_FIT = 10
+_FEWEST_WHOLE = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,14 +93,18 @@ def region_centres(labels: Volume) -> dict[int, np.ndarray]:
     return dict(zip(present.tolist(), labels.grid.to_world(centres), strict=True))
 
 
-def recognise(centres: Mapping[int, np.ndarray]) -> Numbering | None:
+def recognise(labels: Volume, centres: Mapping[int, np.ndarray]) -> Numbering | None:
     """The numbering under which these regions lie where AAL's do in MNI space, if there is one."""
     if list(centres) == [1]:
         return None  # any mask
-    found = np.array(list(centres.values()))
+    # Cropping moves the centres of the regions that it cuts, so go by the others if there are enough.
+    cut = {int(n) for axis in range(3) for n in np.unique(np.moveaxis(labels.array, axis, 0)[[0, -1]])}
+    whole = [label for label in centres if label not in cut]
+    witnesses = whole if len(whole) >= _FEWEST_WHOLE else list(centres)
+    found = np.array([centres[label] for label in witnesses])
     for numbering in NUMBERINGS:
         if centres.keys() <= numbering.centres.keys():
-            expected = np.array([numbering.centres[label] for label in centres])
+            expected = np.array([numbering.centres[label] for label in witnesses])
             if _agree(found, expected):
                 return numbering
     return None
@@ -118,7 +123,7 @@ def misnames(names: Mapping[int, str], centres: Mapping[int, np.ndarray]) -> boo
 
 
 def _agree(found: np.ndarray, expected: np.ndarray) -> bool:
-    # Cropping moves the centres of the regions that it cuts, so a minority may be far off.
+    # Masking or editing an atlas moves some centres, so a minority may be far off.
     distance = np.linalg.norm(found - expected, axis=1)
     wrong = (distance > 25) | (found[:, 0] * expected[:, 0] < 0)
     return bool(np.median(distance) <= 7 and wrong.mean() <= 0.15)

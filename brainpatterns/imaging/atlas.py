@@ -118,7 +118,7 @@ def read_atlas(source: VolumeSource | Atlas, names: str | Path | Mapping[int, st
         given = given or _names_beside(Path(source), centres)
         if aal.misnames(given, centres):
             given = {}
-    numbering = aal.recognise(centres)
+    numbering = aal.recognise(labels, centres)
     known = {label: f"Region {label}" for label in centres} | (numbering.names if numbering else {})
     known |= {label: name for label, name in given.items() if not _PLACEHOLDER.fullmatch(name)}
     return Atlas(labels, {label: known[label] for label in centres}, numbering.scheme if numbering else None)

@@ -1,5 +1,7 @@
 """A DICOM series, stacked by the position that each slice states."""
 
+import math
+import re
 from collections import defaultdict
 from pathlib import Path
 
@@ -13,6 +15,8 @@ from brainpatterns.imaging.scan_files import is_dicom
 from brainpatterns.imaging.volume import Volume
 
 _SERIES_UID, _POSITION, _ORIENTATION = "0020|000e", "0020|0032", "0020|0037"
+_BITS_ALLOCATED = "0028|0100"
+_PIXEL_ELEMENT = rb"\xe0\x7f\x10\x00(O[BW]\x00\x00)?"
 _CONVERT = "Export the series again, or convert it to NIfTI with Slicer or dcm2niix."
 
 
@@ -47,11 +51,23 @@ def read_series(path: Path, allow_frames: bool) -> Volume:
     array = np.empty(shape, np.float32, order="F")
     for k, frames in enumerate(positions):
         for frame, header in enumerate(frames):
-            try:  # One file at a time, since each PET slice has its own scale.
-                array[:, :, k : k + depth, frame] = sitk.GetArrayFromImage(header.Execute()).T
-            except RuntimeError as error:
-                raise damaged(header.GetFileName(), "its pixels cannot be decoded") from error
+            # One file at a time, since each PET slice has its own scale.
+            array[:, :, k : k + depth, frame] = _pixels(header)
     return Volume(array, affine, name)
+
+
+def _pixels(header: sitk.ImageFileReader) -> np.ndarray:
+    path = Path(header.GetFileName())
+    # The SimpleITK in Slicer 5.10 pads a file that is cut short, so check its pixel element's length.
+    length = math.prod(header.GetSize()) * int(_tag(header, _BITS_ALLOCATED) or 0) // 8
+    content = path.read_bytes()
+    element = re.search(_PIXEL_ELEMENT + re.escape(length.to_bytes(8, "little")[:4]), content)
+    if element and element.end() + length > len(content):
+        raise damaged(str(path), "its pixels are cut short")
+    try:
+        return sitk.GetArrayFromImage(header.Execute()).T
+    except RuntimeError as error:
+        raise damaged(str(path), "its pixels cannot be decoded") from error
 
 
 def _series(path: Path) -> list[sitk.ImageFileReader]:

@@ -3,7 +3,8 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from itertools import zip_longest
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -11,8 +12,9 @@ from brainpatterns.errors import InputError
 from brainpatterns.imaging.scan_files import scan_id
 
 _EXTENSIONS = (".nii.txt", ".txt", ".xml", ".ctbl", ".tsv", ".csv", "_ColorTable.ctbl", "_ColorTable.csv")
-_WHOLE = re.compile(r"\+?[0-9]{1,10}([.,]0+)?")
-_NUMBER = re.compile(r"[-+]?[0-9]*[.,]?[0-9]+")
+_NUMBER = re.compile(r"[-+]?\d{0,10}[.,]?\d{1,20}([eE][-+]?\d{1,2})?")
+_THOUSANDS = re.compile(r"(?<=\d)[\s.,'](?=\d{3}(?!\d))")
+_LABEL_HEADING = re.compile(r"label[ _]?value|index|id|label|value|number", re.IGNORECASE)
 _NAME_HEADING = re.compile(r"((label|region|roi)[ _]?)?name", re.IGNORECASE)
 
 
@@ -63,31 +65,49 @@ def _read_xml(path: Path) -> list[tuple[int, str]]:
 def _read_text(text: str) -> list[list[tuple[int, str]]]:
     lines = [line for line in text.splitlines() if line.strip(" \t,;") and not line.lstrip().startswith("#")]
     rows = _split(lines)
-    entries = [row for row in rows if any(map(_WHOLE.fullmatch, row)) and len(row) > 1]
+    entries = [row for row in rows if _is_entry(row)]
     if not entries:
         return []
-    width = max(map(len, entries))
-    columns = list(zip(*(row + [""] * (width - len(row)) for row in entries), strict=True))
-    numeric = [n for n, cells in enumerate(columns) if _mostly(_WHOLE, cells)]
-    worded = [n for n, cells in enumerate(columns) if any(cells) and not _mostly(_NUMBER, cells)]
+    columns = list(zip_longest(*entries, fillvalue=""))
+    numeric = [n for n, cells in enumerate(columns) if _mostly(_is_label, cells)]
+    worded = [n for n, cells in enumerate(columns) if any(cells) and n not in numeric]
+    worded = [n for n in worded if not _mostly(_NUMBER.fullmatch, columns[n])]
     if not worded:
         return []
-    headed = [n for row in rows[:20] for n in worded if n < len(row) and _NAME_HEADING.fullmatch(row[n])]
-    # SPM's table has an abbreviation before the name.
-    names = columns[headed[0] if headed else max(worded[:2], key=lambda n: len("".join(set(columns[n]))))]
-    # MRIcron's has a second numbering after it. More numbers than that are colours.
+    headings = [row for row in rows[:20] if not _is_entry(row)]
+    # Without headings: SPM's table has an abbreviation before the name, and MRIcron's a second
+    # numbering after it. More numbers than that are colours.
+    worded = _headed(_NAME_HEADING, headings, worded) or worded[:2]
+    numeric = _headed(_LABEL_HEADING, headings, numeric) or (numeric if len(numeric) == 2 else numeric[:1])
+    names = max((columns[n] for n in worded), key=lambda cells: len("".join(set(cells))))
     return [
-        [
-            (int(float(label.replace(",", "."))), name)
-            for label, name in zip(columns[n], names, strict=True)
-            if _WHOLE.fullmatch(label)
-        ]
-        for n in (numeric if len(numeric) == 2 else numeric[:1])
+        [(label, name) for label, name in zip(map(_label, columns[n]), names, strict=True) if label]
+        for n in numeric
     ]
 
 
-def _mostly(pattern: re.Pattern[str], cells: Collection[str]) -> bool:
-    return sum(bool(pattern.fullmatch(cell)) for cell in cells) > len(cells) / 2
+def _label(cell: str) -> int | None:
+    """A whole number, however a spreadsheet has written it."""
+    for text in (cell, _THOUSANDS.sub("", cell)):
+        if _NUMBER.fullmatch(text) and (number := float(text.replace(",", "."))).is_integer():
+            return int(number)
+    return None
+
+
+def _is_label(cell: str) -> bool:
+    return _label(cell) is not None
+
+
+def _is_entry(row: list[str]) -> bool:
+    return len(row) > 1 and any(map(_is_label, row))
+
+
+def _mostly(test: Callable[[str], object], cells: Collection[str]) -> bool:
+    return sum(bool(test(cell)) for cell in cells) > len(cells) / 2
+
+
+def _headed(heading: re.Pattern[str], rows: list[list[str]], columns: list[int]) -> list[int]:
+    return [n for row in rows for n in columns if n < len(row) and heading.fullmatch(row[n])]
 
 
 def _split(lines: list[str]) -> list[list[str]]:
@@ -96,7 +116,7 @@ def _split(lines: list[str]) -> list[list[str]]:
             [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
             for line in lines
         ]
-        if sum(len(row) > 1 and any(map(_WHOLE.fullmatch, row)) for row in rows) >= len(rows) / 2:
+        if sum(map(_is_entry, rows)) >= len(rows) / 2:
             return rows
     return _split_on_spaces(lines)
 
@@ -104,7 +124,7 @@ def _split(lines: list[str]) -> list[list[str]]:
 def _split_on_spaces(lines: list[str]) -> list[list[str]]:
     """Split into words, then rejoin those of a name that has spaces."""
     rows = [next(csv.reader([" ".join(line.split())], delimiter=" ")) for line in lines]
-    numbered = [row for row in rows if _WHOLE.fullmatch(row[0])]
+    numbered = [row for row in rows if _is_label(row[0])]
     if len(numbered) < len(rows) / 2 or not numbered:
         return rows
     tail = Counter(map(_trailing_numbers, numbered)).most_common(1)[0][0]

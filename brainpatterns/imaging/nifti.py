@@ -26,15 +26,15 @@ def read_file(path: Path, allow_frames: bool) -> Volume:
         if is_scan(path) and path.suffix.lower() != ".key":
             raise _unreadable(path.name, error) from error
         raise _not_an_image(path.name) from error
-    return read_image(image, allow_frames)
+    return read_image(image, allow_frames, path.name)
 
 
-def read_image(image: Any, allow_frames: bool) -> Volume:
+def read_image(image: Any, allow_frames: bool, name: str = "") -> Volume:
     if not hasattr(image, "get_filename"):
         raise InputError(
             f"A {type(image).__name__} has no place in the world. Pass a path, a Volume or a nibabel image."
         )
-    name = Path(image.get_filename() or "the image").name
+    name = name or Path(image.get_filename() or "the image").name
     if not isinstance(image, nibabel.spatialimages.SpatialImage):
         raise _not_an_image(name)
     try:
