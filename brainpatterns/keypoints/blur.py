@@ -8,13 +8,14 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
+from brainpatterns.keypoints.footprint import Box, grown
+
 # The built-in `map`, or a thread pool's. Work is always cut the same way, so results never differ.
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 
 # Rows of the banded matrix per product. More would multiply mostly zeros, fewer would starve BLAS.
-BLOCK = 16
-# Planes that go through all three passes together, while they are in the processor's cache.
-SLAB = 16
+_BLOCK = 16
+_CACHED_VOXELS = 1 << 16
 
 
 @lru_cache
@@ -32,26 +33,29 @@ def kernel_radius(sigmas: tuple[float, ...]) -> int:
     return sum(len(gaussian_kernel(sigma)) // 2 for sigma in sigmas)
 
 
-def blur(source: np.ndarray, sigmas: tuple[float, ...], mapper: Mapper) -> np.ndarray:
-    """Blur a C-ordered float32 volume by each σ in turn, with zeros beyond the border."""
-    depth, height, width = source.shape
-    across_planes = list(_blocks(sigmas, depth, SLAB))
-    across_rows = list(_blocks(sigmas, height, BLOCK))
-    along_rows = list(_blocks(sigmas, width, BLOCK))
-    result = np.empty_like(source)
+def blur(source: np.ndarray, sigmas: tuple[float, ...], boxes: Iterable[Box], mapper: Mapper) -> np.ndarray:
+    """Blur a C-ordered float32 volume by each σ in turn, with zeros beyond the border.
 
-    def blur_slab(block: tuple[slice, slice, np.ndarray]) -> None:
-        planes, inputs, weights = block
-        slab = result[planes]
-        np.matmul(weights, source[inputs].reshape(-1, height * width), out=slab.reshape(-1, height * width))
-        scratch = np.empty_like(slab)
-        for outputs, inputs, weights in across_rows:
-            np.matmul(weights, slab[:, inputs], out=scratch[:, outputs])
-        rows, blurred_rows = scratch.reshape(-1, width), slab.reshape(-1, width)
-        for outputs, inputs, weights in along_rows:
-            np.matmul(rows[:, inputs], weights.T, out=blurred_rows[:, outputs])
+    `boxes` are slabs that hold every non-zero voxel of the result. Nothing else is computed.
+    """
+    radius = kernel_radius(sigmas)
+    across_planes, across_rows, along_rows = (_blur_matrix(sigmas, length) for length in source.shape)
+    result = np.zeros(source.shape, np.float32)
 
-    list(mapper(blur_slab, across_planes))
+    def blur_slab(box: Box) -> None:
+        planes, rows, columns = box
+        slab = result[box]
+        once, twice = np.empty((2, *slab.shape), np.float32)
+        near = grown(planes, radius)
+        np.matmul(
+            across_planes[planes, near], source[near, rows, columns].swapaxes(0, 1), out=once.swapaxes(0, 1)
+        )
+        for outputs, inputs, weights in _band(across_rows[rows, rows], radius):
+            np.matmul(weights, once[:, inputs], out=twice[:, outputs])
+        for outputs, inputs, weights in _band(along_rows[columns, columns], radius):
+            np.matmul(twice[..., inputs], weights.T, out=slab[..., outputs])
+
+    list(mapper(blur_slab, boxes))
     return result
 
 
@@ -70,10 +74,17 @@ def weigh_windows(source: np.ndarray, corners: np.ndarray, weights: list[np.ndar
     first, second, third = weights
     depth, height, width = (matrix.shape[-1] for matrix in weights)
     count, outputs = len(corners), first.shape[-2]
-    windows = sliding_window_view(source, (depth, height, width))[tuple(corners.T)]
-    windows = first @ windows.reshape(count, depth, height * width)
-    windows = windows.reshape(count, outputs * height, width) @ third.swapaxes(-1, -2)
-    return second[..., None, :, :] @ windows.reshape(count, outputs, height, outputs)
+    windows = sliding_window_view(source, (depth, height, width))
+    first = np.broadcast_to(first, (count, outputs, depth))
+    planes = np.empty((count, outputs, height * width), np.float32)
+    # A few windows at a time, so that they are still in the cache when they are multiplied.
+    run = max(1, _CACHED_VOXELS // (depth * height * width))
+    for part in (slice(start, start + run) for start in range(0, count, run)):
+        np.matmul(
+            first[part], windows[tuple(corners[part].T)].reshape(-1, depth, height * width), out=planes[part]
+        )
+    rows = planes.reshape(count, outputs * height, width) @ third.swapaxes(-1, -2)
+    return second[..., None, :, :] @ rows.reshape(count, outputs, height, outputs)
 
 
 @lru_cache(maxsize=128)
@@ -85,9 +96,9 @@ def _blur_matrix(sigmas: tuple[float, ...], length: int) -> np.ndarray:
     return matrix.astype(np.float32)
 
 
-def _blocks(sigmas: tuple[float, ...], length: int, size: int) -> Iterator[tuple[slice, slice, np.ndarray]]:
-    """The non-zero band of the blur matrix, as (outputs, inputs, weights) for each run of outputs."""
-    matrix, radius = _blur_matrix(sigmas, length), kernel_radius(sigmas)
-    for start in range(0, length, size):
-        outputs, inputs = slice(start, start + size), slice(max(start - radius, 0), start + size + radius)
+def _band(matrix: np.ndarray, radius: int) -> Iterator[tuple[slice, slice, np.ndarray]]:
+    """The non-zero band of a blur matrix, as (outputs, inputs, weights) for each block of outputs."""
+    for start in range(0, len(matrix), _BLOCK):
+        outputs = slice(start, start + _BLOCK)
+        inputs = grown(outputs, radius)
         yield outputs, inputs, matrix[outputs, inputs]

@@ -43,7 +43,9 @@ def describe(patches: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def _gradients(patches: np.ndarray) -> np.ndarray:
     """Unhalved central differences of patches scaled to zero mean and unit length, as (n, 3, 9³)."""
     patches = patches - patches.mean(axis=(1, 2, 3), keepdims=True)
-    patches /= np.sqrt(np.einsum("nijk,nijk->n", patches, patches))[:, None, None, None]
+    # In float64, since squares leave float32's range long before the intensities do.
+    lengths = np.sqrt(np.einsum("nijk,nijk->n", patches, patches, dtype=float))
+    patches /= lengths.astype(np.float32)[:, None, None, None]
     gradients = np.stack(
         [
             patches[:, 2:, 1:-1, 1:-1] - patches[:, :-2, 1:-1, 1:-1],

@@ -5,8 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from brainpatterns.keypoints.blur import SLAB, Mapper
-from brainpatterns.keypoints.scale_space import KEYPOINT_LEVELS, SIGMAS, Octave
+from brainpatterns.keypoints.blur import Mapper
+from brainpatterns.keypoints.footprint import Box, grown
+from brainpatterns.keypoints.scale_space import SIGMAS, Octave, blocks_around
+
+# BLAS rounds differently from one place to the next, so a flat region that is not zero has extrema
+# a few float32 steps high. This is no contrast threshold: real keypoints are far above it.
+_ROUNDING = 2e-6
 
 
 class Extrema(NamedTuple):
@@ -28,53 +33,62 @@ def least_clearance(level: int) -> int:
 
 
 def find_candidates(octave: Octave, level: int, mapper: Mapper) -> np.ndarray:
-    """A short list of voxels that includes every extremum of D at this level."""
-    margin = least_clearance(level)
-    stop = octave.shape[0] - margin
-    slabs = [range(start, min(start + SLAB, stop)) for start in range(margin, stop, SLAB)]
-    found = np.concatenate([np.empty(0, int), *mapper(partial(_search_slab, octave, level), slabs)])
-    voxels = np.column_stack(np.unravel_index(found, octave.shape))
-    return voxels[((voxels >= margin) & (voxels < np.subtract(octave.shape, margin))).all(axis=1)]
+    """The voxels at which D at this level is a strict extremum over its 26 neighbours in space."""
+    slabs = octave.slabs(level + 1, least_clearance(level))
+    return np.concatenate([np.empty((0, 3), int), *mapper(partial(_search_slab, octave, level), slabs)])
 
 
-def _search_slab(octave: Octave, level: int, planes: range) -> np.ndarray:
-    """Flat indices at which D turns the same way along all three axes, and in scale where that is held."""
-    _, height, width = octave.shape
-    plane = height * width
-    levels = {j: array.reshape(-1) for j, array in octave.levels.items()}
-    start, stop = planes.start * plane, planes.stop * plane
-    difference = levels[level][start - plane : stop + plane] - levels[level + 1][start - plane : stop + plane]
-    count = stop - start
-    rises = difference[plane : plane + count + 1] > difference[plane - 1 : plane + count]
-    rises_into = rises[:-1]
-    turns = rises_into != rises[1:]
-    for stride in (width, plane):
-        rises = difference[plane : plane + count + stride] > difference[plane - stride : plane + count]
-        turns &= rises[:count] == rises_into
-        turns &= rises[stride:] != rises_into
-    found = np.flatnonzero(turns)
-    for other in {level - 1, level + 1}.intersection(KEYPOINT_LEVELS):
-        beside = levels[other][start + found] - levels[other + 1][start + found]
-        found = found[(difference[plane + found] > beside) == rises_into[found]]
-    return start + found
+def _search_slab(octave: Octave, level: int, box: Box) -> np.ndarray:
+    rimmed = tuple(grown(span, 1) for span in box)
+    blurred = octave.levels[level][rimmed]
+    difference = blurred - octave.levels[level + 1][rimmed]
+    found = _turning_points(difference)
+    blocks = blocks_around(difference, found)
+    found = found[np.abs(_balance(blocks[:, 1, 1, 1], blocks)) == 26]
+    voxels = np.column_stack(np.unravel_index(found, difference.shape))
+    off_rim = ((voxels > 0) & (voxels + 1 < difference.shape)).all(axis=1)
+    is_real = np.abs(difference.take(found)) > _ROUNDING * np.abs(blurred[tuple(voxels.T)])
+    return voxels[off_rim & is_real] + [span.start for span in rimmed]
+
+
+def _turning_points(array: np.ndarray) -> np.ndarray:
+    """Flat indices at which an array turns the same way along all three axes.
+
+    A few passes over contiguous memory reject nearly every voxel, leaving the full test little to do.
+    """
+    _, height, width = array.shape
+    values, plane = array.reshape(-1), height * width
+    count = len(values) - 2 * plane
+
+    def rises(stride: int) -> tuple[np.ndarray, np.ndarray]:
+        steps = values[plane : plane + count + stride] > values[plane - stride : plane + count]
+        return steps[:count], steps[stride:]
+
+    peaks, rises_after = rises(1)
+    turns = peaks != rises_after
+    for before, after in map(rises, (width, plane)):
+        turns &= before == peaks
+        turns &= after != peaks
+    return plane + np.flatnonzero(turns)
+
+
+def _balance(centre: np.ndarray, blocks: np.ndarray) -> np.ndarray:
+    """How many of each block's 27 values lie below the centre, less how many lie above it."""
+    return np.sign(centre[:, None] - blocks.reshape(-1, 27)) @ np.ones(27, np.float32)
 
 
 def confirm_extrema(octave: Octave, level: int, voxels: np.ndarray) -> Extrema:
-    """The candidates that are strict extrema over their 80 neighbours, refined between samples."""
+    """The candidates that are also strict extrema over both adjacent levels, refined between samples."""
     blocks = {level: octave.differences_around(level, voxels)}
-    centre = blocks[level][:, 1, 1, 1]
-    is_maximum = centre > blocks[level][:, 1, 1, 0]
-    sign = np.where(is_maximum, np.float32(1), np.float32(-1))
-    # The levels that the octave does not hold cost most, so they come last, for the fewest voxels.
-    for other in (level, level + 1, level - 1) if level == 1 else (level, level - 1, level + 1):
-        if other != level:
-            blocks[other] = octave.differences_around(other, voxels)
-        beaten = ((centre[:, None] - blocks[other].reshape(-1, 27)) * sign[:, None] > 0).sum(axis=1)
-        keep = beaten == (26 if other == level else 27)
-        voxels, centre, sign = voxels[keep], centre[keep], sign[keep]
-        blocks = {j: block[keep] for j, block in blocks.items()}
+    # D₀ and D₄ have to be computed, so they come last, for the fewest voxels.
+    for other in (level + 1, level - 1) if level == 1 else (level - 1, level + 1):
+        blocks[other] = octave.differences_around(other, voxels)
+        centre = blocks[level][:, 1, 1, 1]
+        keep = _balance(centre, blocks[other]) == 27 * np.sign(centre - blocks[level][:, 1, 1, 0])
+        voxels, blocks = voxels[keep], {j: block[keep] for j, block in blocks.items()}
 
     block = blocks[level]
+    centre = block[:, 1, 1, 1]
     before = np.column_stack([block[:, 0, 1, 1], block[:, 1, 0, 1], block[:, 1, 1, 0]])
     after = np.column_stack([block[:, 2, 1, 1], block[:, 1, 2, 1], block[:, 1, 1, 2]])
     position = voxels + 0.5 + _vertex(np.array([-1.0, 0, 1]), before, centre[:, None], after)
@@ -82,7 +96,7 @@ def confirm_extrema(octave: Octave, level: int, voxels: np.ndarray) -> Extrema:
     scale = 2 * _vertex(SIGMAS[level - 1 : level + 2], finer, centre, coarser)
     margin = clearance(scale)[:, None]
     inside = ((position >= margin) & (position + margin < octave.shape)).all(axis=1)
-    return Extrema(position[inside], scale[inside], sign[inside] > 0)
+    return Extrema(position[inside], scale[inside], (centre > before[:, 0])[inside])
 
 
 def _vertex(at: np.ndarray, before: np.ndarray, centre: np.ndarray, after: np.ndarray) -> np.ndarray:

@@ -9,13 +9,14 @@ from threadpoolctl import threadpool_limits
 
 from brainpatterns.errors import InputError
 from brainpatterns.imaging.volume import Volume
+from brainpatterns.keypoints.blur import Mapper
 from brainpatterns.keypoints.description import describe, sample_patches
 from brainpatterns.keypoints.detection import confirm_extrema, find_candidates, least_clearance
 from brainpatterns.keypoints.points import Keypoints, voxel_size
 from brainpatterns.keypoints.scale_space import KEYPOINT_LEVELS, Octave
 
 # Candidates per task: enough to outweigh Python's overhead, yet several tasks for each thread.
-_BATCH = 192
+_BATCH = 1024
 
 
 def extract_keypoints(volume: Volume, *, threads: int = 1, max_edge_ratio: float = 140.0) -> Keypoints:
@@ -37,21 +38,15 @@ def extract_keypoints(volume: Volume, *, threads: int = 1, max_edge_ratio: float
     if not np.isfinite(source).all():
         raise InputError(f"{volume.name} has NaN or infinite voxels. Replace them with zero.")
 
-    found: list[Keypoints] = []
+    found = []
     # BLAS's own threads gain nothing on products this small, and would compete with ours.
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as pool:
         mapper = pool.map if threads > 1 else map
         step = 1
         while min(source.shape) > 2 * least_clearance(KEYPOINT_LEVELS[0]):
-            octave = Octave(source, step, mapper)
-            batches = []
-            for level in KEYPOINT_LEVELS:
-                voxels = find_candidates(octave, level, mapper)
-                batches += [
-                    (level, voxels[start : start + _BATCH]) for start in range(0, len(voxels), _BATCH)
-                ]
-            found += mapper(partial(_keypoints_among, octave, np.argsort(memory_order)), batches)
-            source, step = octave.halved(), 2 * step
+            keypoints, source = _search_octave(Octave(source, step, mapper), np.argsort(memory_order), mapper)
+            found.append(keypoints)
+            step *= 2
 
     keypoints = Keypoints.concatenate(found)
     if np.isfinite(max_edge_ratio):
@@ -63,6 +58,16 @@ def extract_keypoints(volume: Volume, *, threads: int = 1, max_edge_ratio: float
         position=volume.grid.to_world(keypoints.position).astype(np.float32),
         scale=keypoints.scale * np.float32(voxel_size(volume.grid)),
     )
+
+
+def _search_octave(octave: Octave, axes: np.ndarray, mapper: Mapper) -> tuple[Keypoints, np.ndarray]:
+    """An octave's keypoints, and the source of the next octave."""
+    batches = []
+    for level in KEYPOINT_LEVELS:
+        voxels = find_candidates(octave, level, mapper)
+        batches += [(level, voxels[start : start + _BATCH]) for start in range(0, len(voxels), _BATCH)]
+    found = list(mapper(partial(_keypoints_among, octave, axes), batches))
+    return Keypoints.concatenate(found), octave.halved(mapper)
 
 
 def _keypoints_among(octave: Octave, axes: np.ndarray, batch: tuple[int, np.ndarray]) -> Keypoints:

@@ -73,10 +73,11 @@ class KeyFile:
     def extraction_grid(self, grid: Grid) -> Grid:
         """The voxels that featExtract worked on, given the image's grid. Extract queries on these.
 
-        They differ from the image's own after `-2+` or `-2-`, or `-w` on anisotropic voxels.
+        They differ from the image's own after `-2+` or `-2-`, or `-w` on anisotropic voxels. After
+        `-2+` or `-2-`, our keypoints on them are of the same scales as the file's but not identical.
         """
         if self.space == "millimetres":
-            grid = _isotropic(grid)
+            grid = _isotropic(grid, self.shape)
         self._check_against(grid)
         # Doubling interpolates from the first voxel's centre on, while halving averages pairs.
         to_image = np.diag([1 / self.zoom] * 3 + [1])
@@ -167,13 +168,14 @@ def _infer_zoom(rows: np.ndarray, stated_shape: tuple[int, ...]) -> float:
     return 1.0
 
 
-def _isotropic(grid: Grid) -> Grid:
-    """The grid that `-w` resamples to. Its lengths are rounded down in float32, as featExtract's are."""
-    spacing = grid.spacing.astype(np.float32)
-    if np.allclose(spacing, spacing.min(), rtol=1e-6):
-        return grid
-    lengths = np.array(grid.shape, np.float32) * spacing / spacing.min()
-    return Grid(tuple(int(length) for length in lengths), grid.affine * [*(spacing.min() / spacing), 1])
+def _isotropic(grid: Grid, stated_shape: tuple[int, ...] | None) -> Grid:
+    """The grid that `-w` resamples to: the same first voxel, and the smallest voxel size on every axis."""
+    stretch = grid.spacing / grid.spacing.min()
+    lengths = grid.shape * stretch
+    # Lengths are rounded down, so one that is whole but for rounding may have gone either way.
+    least, most = np.maximum(np.floor(lengths - 1e-3), grid.shape), np.floor(lengths + 1e-3)
+    lengths = np.clip(stated_shape or most, least, most)
+    return Grid(tuple(int(length) for length in lengths), grid.affine / [*stretch, 1])
 
 
 def _zoomed(shape: tuple[int, ...], zoom: float) -> tuple[int, ...]:
