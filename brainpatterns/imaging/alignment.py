@@ -9,10 +9,12 @@ import numpy as np
 from brainpatterns.errors import InputError, MisfitError
 from brainpatterns.imaging.fit import LOWEST_FIT, MOST_MISSING, Fit
 from brainpatterns.imaging.reference import Reference
-from brainpatterns.imaging.registration import check_extent, plausible, quick_copy, working_copy
+from brainpatterns.imaging.registration import check_extent, quick_copy, working_copy
 from brainpatterns.imaging.resample import resample
 from brainpatterns.imaging.volume import Grid, Volume
 
+# In mm. An alignment by hand is allowed to be rougher than one that passes unasked.
+LARGEST_USER_OFFSET = 7.0
 _LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
@@ -40,10 +42,16 @@ class Placement:
 
     def on_grid(self, grid: Grid) -> Volume:
         """The scan on a grid in the reference's space, looking as the cohort's scans do."""
-        placed = resample(self.scan, grid, self.to_scan if self.moved else None)
+        # On a grid like its own an aligned scan is not interpolated, so a moved one must not be smoother.
+        alike = np.allclose(np.log(self.scan.grid.spacing / grid.spacing.mean()), 0, atol=0.3)
+        placed = resample(self.scan, grid, self.to_scan, sharp=self.moved and alike)
         if self._outline is None:
             return placed
-        return Volume(placed.array * resample(self._outline, grid).array, grid.affine, placed.name)
+        return Volume(
+            np.multiply(placed.array, resample(self._outline, grid).array, order="F"),
+            grid.affine,
+            placed.name,
+        )
 
     def onto_scan(self, volume: Volume, background: float = 0.0) -> Volume:
         """A map in the reference's space on the scan's own grid, with `background` beyond the map."""
@@ -66,13 +74,23 @@ def place(scan: Volume, reference: Reference, transform: np.ndarray | None = Non
     target, quick = reference.target, quick_copy(scan)
     to_scan = np.eye(4) if transform is None else _inverse(transform)
     fit = reference.gauge.measure(quick, to_scan)
-    if transform is None and not (fit.acceptable and max(target.offset(quick)) <= reference.tolerance):
-        to_scan = target.register(scan)
-        fit = reference.gauge.measure(quick, to_scan)
-        if not plausible(to_scan):
-            fit = Fit(0.0, fit.missing)
+    if transform is None and not (fit.acceptable and target.offset(quick) <= reference.tolerance):
+        to_scan, fit = reference.gauge.best_transform(scan, quick)
+    if reference.gauge.fits_better_turned(quick, to_scan, fit):
+        # Not turned for the user, because left and right may be wrong too and no fit can tell.
+        raise MisfitError(
+            f"{scan.name} lies upside down, back to front or on its side, so its orientation is recorded "
+            "wrongly. Correct its header, or give a transform that turns it onto the reference."
+        )
     if not fit.acceptable:
         raise MisfitError(_explain(scan.name, fit, by_user=transform is not None))
+    if transform is not None:
+        offset = target.offset(Volume(quick.array, np.linalg.inv(to_scan) @ quick.affine))
+        if offset > LARGEST_USER_OFFSET:
+            raise MisfitError(
+                f"The given transform leaves {scan.name} {offset:.0f} mm or more off the model's reference. "
+                "Correct its position and size, or leave it out to align the scan automatically."
+            )
     strip = not reference.whole_head and target.shows_head(quick, to_scan)
     moved = not np.array_equal(to_scan, np.eye(4))
     return Placement(scan, to_scan, fit.score, moved, reference if strip else None)

@@ -7,15 +7,14 @@ import numpy as np
 from brainpatterns.errors import InputError
 from brainpatterns.imaging.brain import find_brain, litres, soften, tissue_level
 from brainpatterns.imaging.fit import MOST_MISSING, Gauge
-from brainpatterns.imaging.registration import Target, displacement, plausible, quick_copy
-from brainpatterns.imaging.resample import resample
+from brainpatterns.imaging.registration import HEAD_LEVEL, Target, displacement, plausible, quick_copy
+from brainpatterns.imaging.resample import cropped, resample
 from brainpatterns.imaging.volume import Grid, Volume, apply_affine
 from brainpatterns.progress import Progress, steps
 
 SPACING = 2.0
 # Scans further than this from their mean, in root mean square mm, do not share its space.
 LARGEST_TOLERANCE = 4.0
-SMALLEST_TOLERANCE = 2.5
 # Room around the brain for a larger one, and for telling whether a scan has a scalp.
 MARGIN = 16.0
 
@@ -25,8 +24,13 @@ class Average:
     """A mean brain, with how closely its scans lay to it and whether they showed the head."""
 
     target: Target
-    tolerance: float
     whole_head: bool
+    scatter: float = 0.0
+
+    @property
+    def tolerance(self) -> float:
+        """The offset that still counts as aligned. PET and SPECT show their position less exactly."""
+        return float(np.clip(2.5 * self.scatter, 2.4 if self.target.is_t1 else 3.5, LARGEST_TOLERANCE))
 
 
 def of_template(template: Volume) -> Average:
@@ -39,7 +43,7 @@ def of_template(template: Volume) -> Average:
             "Use a template or mean image of the brain, with its voxel size in millimetres."
         )
     target = Target(mean, brain)
-    return Average(_trimmed(target), SMALLEST_TOLERANCE, target.shows_head(mean, np.eye(4)))
+    return Average(_trimmed(target), _keeps_head(target))
 
 
 def in_shared_space(scans: list[Volume]) -> Average | None:
@@ -56,23 +60,22 @@ def in_shared_space(scans: list[Volume]) -> Average | None:
         if not _is_brain(brain, mean):
             return None
         whole = Target(mean, brain)
-        target = _trimmed(whole)
-        gauge = Gauge(target)
-        # A scan pulls the mean toward itself, which hides part of its distance from the others.
-        hidden = len(members) / max(len(members) - 1, 1)
-        offsets = {
-            index: max(target.offset(copy)) * (hidden if index in members else 1)
-            for index, copy in enumerate(quick)
-            if gauge.measure(copy, np.eye(4)).acceptable
-        }
+        offsets = {}
+        # A scan always resembles a mean that holds it, so each half is judged by the other's mean.
+        for half in (members[::2], members[1::2] or members):
+            judge = Target(Volume(np.mean([arrays[index] for index in half], axis=0), grid.affine), brain)
+            gauge = Gauge(judge)
+            for index, copy in enumerate(quick):
+                due = (index not in half or len(members) == 1) and index not in offsets
+                if due and gauge.measure(copy, np.eye(4)).acceptable:
+                    offsets[index] = judge.offset(copy)
         close = [index for index, offset in offsets.items() if offset < LARGEST_TOLERANCE]
         if 2 * len(close) <= len(scans):
             return None
         if set(members) <= set(close):
             break
         members = close
-    tolerance = np.clip(4.5 * np.median(list(offsets.values())), SMALLEST_TOLERANCE, LARGEST_TOLERANCE)
-    return Average(target, float(tolerance), whole.shows_head(mean, np.eye(4)))
+    return Average(_trimmed(whole), _keeps_head(whole), float(np.median(list(offsets.values()))))
 
 
 def lies_on(cohort: Target, template: Target) -> bool:
@@ -82,8 +85,8 @@ def lies_on(cohort: Target, template: Target) -> bool:
         ours, theirs = _silhouette(cohort), _silhouette(template)
     quick = quick_copy(ours.mean)
     transform = theirs.quick.refine(quick, np.eye(4), 20, 0.1)
-    shifted, stretched = displacement(transform, theirs.quick.points)
-    return theirs.quick.correlation(quick, np.eye(4)) > 0.4 and shifted < 5 and stretched < 7
+    shift, turn, stretch = displacement(transform, theirs.quick.points)
+    return theirs.quick.correlation(quick, np.eye(4)) > 0.4 and max(shift, turn) < 4.5 and stretch < 7
 
 
 def on_template(scans: list[Volume], template: Target, name: str, progress: Progress) -> Average:
@@ -101,7 +104,7 @@ def on_template(scans: list[Volume], template: Target, name: str, progress: Prog
         transform = fixed.quick.refine(quick, transform, 50, 0.02, keep_shape)
     if not plausible(transform) or fixed.quick.correlation(quick, transform) < 0.6:
         raise InputError(f"The scans cannot be aligned to {name}. Use a brain template of the same modality.")
-    return Average(_moved(own.target, template.mean.grid, transform), SMALLEST_TOLERANCE, own.whole_head)
+    return Average(_moved(own.target, template.mean.grid, transform), own.whole_head)
 
 
 def in_own_space(scans: list[Volume], progress: Progress) -> Average:
@@ -131,7 +134,7 @@ def in_own_space(scans: list[Volume], progress: Progress) -> Average:
     to_seed = np.linalg.inv(typical)
     grid = Grid.covering(apply_affine(typical, seed.quick.points), SPACING, MARGIN)
     first = _average([(scan, transform @ to_seed) for scan, transform in placed], _moved(seed, grid, to_seed))
-    again = [(scan, first.target.register(scan, transform @ to_seed)) for scan, transform in placed]
+    again = [(scan, first.target.polish(scan, transform @ to_seed)) for scan, transform in placed]
     return _average(again, first.target)
 
 
@@ -139,10 +142,9 @@ def _register_all(scans: list[Volume], target: Target, progress: Progress) -> li
     """The scans that fit once registered, with their transforms."""
     gauge, placed = Gauge(target), []
     for scan in steps(scans, "Aligning scans for the reference", progress):
-        transform = target.register(scan)
-        fit = gauge.measure(quick_copy(scan), transform)
+        transform, fit = gauge.best_transform(scan, quick_copy(scan))
         # More lenient than for a finished reference: the target may be one person, or another tracer.
-        if plausible(transform) and fit.score > 0.25 and fit.missing <= MOST_MISSING:
+        if fit.score > 0.25 and fit.missing <= MOST_MISSING:
             placed.append((scan, transform))
     return placed
 
@@ -150,18 +152,17 @@ def _register_all(scans: list[Volume], target: Target, progress: Progress) -> li
 def _average(placed: list[tuple[Volume, np.ndarray]], target: Target) -> Average:
     grid = target.mean.grid
     total, count = np.zeros((2, *grid.shape), np.float32)
-    heads = [target.shows_head(scan, transform) for scan, transform in placed]
-    for (scan, transform), head in zip(placed, heads, strict=True):
+    for scan, transform in placed:
         array = resample(scan, grid, transform).array
-        if head and target.is_t1:
+        if target.is_t1 and target.shows_head(scan, transform):
+            # The cohort then counts as brain-only, and `place` strips its scans likewise.
             array = array * target.outline(scan, transform).array
         total += array / tissue_level(array * target.brain)
         count += resample(Volume(np.ones_like(scan.array), scan.affine), grid, transform).array
     mean = Volume(total / np.maximum(count, 0.5), grid.affine)
     brain = find_brain(mean) & (target.depth > 0.02)
-    # Heads of T1 scans are removed in every use, so such a cohort counts as brain-only.
-    whole_head = 2 * sum(heads) > len(heads) and not target.is_t1
-    return Average(_trimmed(Target(mean, brain)), SMALLEST_TOLERANCE, whole_head)
+    whole = Target(mean, brain)
+    return Average(_trimmed(whole), _keeps_head(whole))
 
 
 def _alike(arrays: list[np.ndarray]) -> list[int]:
@@ -191,18 +192,19 @@ def _grid_within(grid: Grid) -> Grid:
 def _trimmed(target: Target) -> Target:
     """Remove all but the brain and the falling edge around it, and crop."""
     mean, brain = target.mean, target.brain
-    if target.is_t1 and target.shows_head(mean, np.eye(4)):
+    if target.is_t1 and _keeps_head(target):
         array = mean.array * target.outline(mean, np.eye(4)).array
     else:
         array = mean.array * (target.depth > 0.03)
     array = array / tissue_level(array * brain)
-    voxels = np.argwhere(brain)
-    low = np.maximum(voxels.min(axis=0) - round(MARGIN / SPACING), 0)
-    box = tuple(map(slice, low, voxels.max(axis=0) + 1 + round(MARGIN / SPACING)))
-    affine = mean.affine.copy()
-    affine[:3, 3] = mean.grid.to_world(low)
-    array = np.ascontiguousarray(array[box], dtype=np.float32)
-    return Target(Volume(array, affine), brain[box] & (array > 0))
+    parts = (array.astype(np.float32), brain & (array > 0))
+    small, inside = (cropped(Volume(part, mean.affine), brain, MARGIN) for part in parts)
+    return Target(small, inside.array)
+
+
+def _keeps_head(target: Target) -> bool:
+    """Half the usual level, so that no ordinary member of a faint-headed cohort is treated differently."""
+    return target.scalp_level(target.mean, np.eye(4)) > HEAD_LEVEL / 2
 
 
 def _moved(target: Target, grid: Grid, transform: np.ndarray) -> Target:

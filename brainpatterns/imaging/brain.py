@@ -28,7 +28,9 @@ def tissue_level(array: np.ndarray) -> float:
     values = array[array > 0]
     if not values.size:
         return 1.0
-    level = values.mean()
+    # Start high, or a faint but large scalp and neck would count as the tissue.
+    values = np.minimum(values, np.percentile(values, 99)).astype(float)
+    level = values @ values / values.sum()
     for _ in range(4):
         level = np.median(values[values >= level / 2])
     return float(level)
@@ -41,7 +43,8 @@ def find_brain(volume: Volume) -> np.ndarray:
     smooth = smooth / tissue_level(smooth)
     silhouette = _solid(_largest(smooth > 0.4), affine)
     if litres(silhouette, affine) < LARGEST_BRAIN_LITRES and not _has_skull(smooth, silhouette, affine):
-        return silhouette
+        # In PET and SPECT the face is faint, but may touch the brain.
+        return _solid(silhouette & grow(_solid(_largest(smooth > 0.6), affine), affine, 7), affine)
     # Cut ever harder, until the brain comes away from the scalp and neck.
     candidates = []
     for threshold, radius in ((0.5, 4), (0.6, 4), (0.6, 6), (0.7, 6), (0.8, 6), (0.9, 6), (1.0, 6)):

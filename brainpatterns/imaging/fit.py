@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from brainpatterns.imaging.brain import soften
-from brainpatterns.imaging.registration import QUICK_SIGMA, Target
+from brainpatterns.imaging.registration import QUICK_SIGMA, Target, plausible, pose, working_copy
 from brainpatterns.imaging.resample import blur, sample
 from brainpatterns.imaging.volume import Volume, apply_affine
 
-LOWEST_FIT = 0.4
+LOWEST_FIT = 0.45
+CONVINCING_FIT = 0.7
 MOST_MISSING = 0.2
 # Changes over a longer distance than this, in mm, are shading or disease, not anatomy.
 DETAIL_SIGMA = 10.0
@@ -36,6 +37,7 @@ class Gauge:
 
     def __init__(self, target: Target) -> None:
         mean, lattice = target.mean, (slice(None, None, 2),) * 3
+        self._target = target
         self._affine = mean.affine @ np.diag([2, 2, 2, 1])
         self._inside = target.depth[lattice] > 0.8
         self._points = apply_affine(self._affine, np.argwhere(self._inside))
@@ -45,8 +47,7 @@ class Gauge:
 
         # A scan may be smoother than the cohort's.
         self._means = [at_points(mean.array, sigma) for sigma in (QUICK_SIGMA, 5.0)]
-        self._outlines = [at_points(target.brain, sigma) for sigma in (4.0, 7.0)]
-        self._complete = self._patterns(np.ones(len(self._points), bool))
+        self._outlines = [at_points(target.brain, sigma) for sigma in (4.0, 7.0, 12.0)]
 
     def measure(self, quick: Volume, transform: np.ndarray) -> Fit:
         """The fit of a scan's `quick_copy`, where `transform` takes the mean's millimetres to its own."""
@@ -60,13 +61,36 @@ class Gauge:
         missing = 1 - float(present.mean())
         if missing > 0.8:
             return Fit(0.0, missing)
-        # The rim of a hole is an edge that the mean lacks.
-        usable = self._smooth(~present, 4.0) < 0.2 if missing > 0.01 else np.ones_like(present)
+        # Leave out what disease changes most, such as wide ventricles or a lesion, and each hole's rim.
+        ratio = values / np.maximum(expected, 0.1)
+        holes = ~present | (ratio < min(0.7, np.percentile(ratio[present], 10))) | (values > 1.45)
+        usable = present & (self._smooth(holes, 4.0) < 0.3)
         if usable.mean() < 0.1:
             return Fit(0.0, missing)
-        outlines, patterns = self._complete if usable.all() else self._patterns(usable)
+        outlines, patterns = self._patterns(usable)
         detail = _standardise(self._details([values], usable)[0], outlines)
         return Fit(float(np.clip(max(detail @ pattern for pattern in patterns), 0, 1)), missing)
+
+    def best_transform(self, scan: Volume, quick: Volume) -> tuple[np.ndarray, Fit]:
+        """Register a scan, trying other ways until one fits convincingly."""
+        attempts = []
+        for transform in self._target.register(working_copy(scan)):
+            fit = self.measure(quick, transform) if plausible(transform) else Fit(0.0, 0.0)
+            attempts.append((transform, fit))
+            if fit.acceptable and fit.score >= CONVINCING_FIT:
+                break
+        return max(attempts, key=lambda attempt: attempt[1].score)
+
+    def fits_better_turned(self, quick: Volume, transform: np.ndarray, fit: Fit) -> bool:
+        """Whether a middling fit is that of a brain lying the wrong way round, which still is egg-shaped."""
+        if fit.score >= CONVINCING_FIT:
+            return False
+        level = self._target.quick_inside
+        for degrees in np.vstack([angle * np.eye(3) for angle in (180, 90, -90)]):
+            turned = level.refine(quick, transform @ pose(degrees, 1.0, level.centre), 25, 0.2)
+            if plausible(turned) and self.measure(quick, turned).score > max(fit.score, LOWEST_FIT) + 0.1:
+                return True
+        return False
 
     def _patterns(self, usable: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
         outlines = np.column_stack([*self._details(self._outlines, usable), np.ones(usable.sum())])

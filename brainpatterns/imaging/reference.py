@@ -1,5 +1,6 @@
 """The mean brain that a model carries, which defines its space and the kind of scan it takes."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,6 +9,7 @@ import numpy as np
 
 from brainpatterns.errors import InputError
 from brainpatterns.imaging import averaging
+from brainpatterns.imaging.brain import litres
 from brainpatterns.imaging.fit import Gauge
 from brainpatterns.imaging.registration import Target, check_extent, working_copy
 from brainpatterns.imaging.resample import resample, sample
@@ -97,7 +99,7 @@ def build_reference(
         average = shared or averaging.in_own_space(copies, progress)
     else:
         check_extent(template)
-        average = averaging.of_template(template)
+        average = averaging.of_template(working_copy(template))
         if shared and averaging.lies_on(shared.target, average.target):
             average = shared
         elif copies:
@@ -138,18 +140,25 @@ def check_atlas_fits(reference: Reference, labels: Volume) -> None:
             "Give a template in the atlas's space as the reference."
         )
     target = reference.target
-    affine = target.mean.affine
     labelled = Volume(labels.array != 0, labels.affine)
-    stride = 1 + int(np.count_nonzero(labelled.array)) // 50_000
-    voxels = np.column_stack(np.unravel_index(np.flatnonzero(labelled.array)[::stride], labels.array.shape))
-    # Beyond a field of view that cuts the brain, the border's value stands in.
-    depth, seen = sample(Volume(target.depth, affine), labels.grid.to_world(voxels))
+    if sample(labelled, target.coarse.points)[0].mean() > 0.99:
+        return  # labels that fill the background too have no shape to compare
+    indices = np.flatnonzero(labelled.array)
+    indices = indices[:: 1 + len(indices) // 10_000]
+    points = labels.grid.to_world(np.column_stack(np.unravel_index(indices, labels.array.shape)))
+    depth = Volume(target.depth, target.mean.affine)
     remedy = "Use an atlas in the scans' space, or give a template in the atlas's space as the reference."
-    if not np.any((depth > 0.5) & (seen > 0)):
-        raise InputError(f"{labels.name} has no region inside the brain. {remedy}")
-    outside = float(np.mean(depth < 0.1))
-    if outside > 0.06 or seen.mean() < 0.7:
-        raise InputError(
-            f"{labels.name} is not in the scans' space: {max(outside, 1 - seen.mean()):.0%} of it lies "
-            f"outside the brain. {remedy}"
-        )
+    near, seen = sample(depth, points)
+    inside = float(np.sum((near > 0.1) & (seen > 0)) / max(len(points), 1))
+    whole_brain = litres(labelled.array, labels.affine) > 0.3 * litres(target.brain, depth.affine)
+    if inside < (0.75 if whole_brain else 0.5):
+        raise InputError(f"{labels.name} misses the brain: {1 - inside:.0%} of it lies outside. {remedy}")
+    # A shifted atlas still lies mostly on the brain, so ask whether it would lie better elsewhere.
+    if whole_brain:
+        shifts = 7.0 * np.array(list(itertools.product((0, -1, 1), repeat=3)))
+        # Beyond a field of view that cuts the brain, the border's value stands in.
+        outside = np.array([np.mean(sample(depth, points + shift)[0] < 0.4) for shift in shifts])
+        if outside[0] - outside.min() > 0.025:
+            raise InputError(
+                f"{labels.name} is not in the scans' space: it is shifted off the brain. {remedy}"
+            )

@@ -4,15 +4,18 @@ Transforms take the mean brain's millimetres to the scan's.
 """
 
 import itertools
+import math
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import fft
 from scipy.spatial.transform import Rotation
 
 from brainpatterns.errors import MisfitError
-from brainpatterns.imaging.brain import has_bright_core, outline_t1, soften
-from brainpatterns.imaging.resample import blur, coarsen, resample, sample
+from brainpatterns.imaging.brain import find_brain, grow, has_bright_core, outline_t1, soften, tissue_level
+from brainpatterns.imaging.resample import blur, coarsen, cropped, resample, sample
 from brainpatterns.imaging.volume import Grid, Volume, apply_affine
 
 SEARCH_SPACING = 8.0
@@ -20,6 +23,8 @@ SEARCH_PITCHES = (-40, -20, 0, 20, 40)
 SEARCH_SCALES = (0.85, 1.0)
 SIDEWAYS_DEGREES = 20
 QUICK_SIGMA = 3.0
+# Values above this many times the tissue level are fat or a lesion, and are capped.
+BRIGHTEST = 1.8
 # More signal than this around the brain, as a fraction of the brain's, is a head.
 HEAD_LEVEL = 0.08
 # Coordinates are divided by this, to keep the normal equations well conditioned.
@@ -90,7 +95,7 @@ class Level:
             residual = values - solution.astype(np.float32) @ design
             trust = 1 / (1 + (residual / (3 * np.abs(residual).mean() + 1e-6)) ** 2)
             motion = (solution[:count] @ basis).reshape(3, 4) / gain
-            size = np.linalg.norm(motion)
+            size = float(np.linalg.norm(motion))
             motion *= min(1.0, 3 * self.sigma / max(size, 1e-9))
             step = np.eye(4)
             step[:3, :3] += motion[:, :3] / RADIUS
@@ -99,6 +104,11 @@ class Level:
             if size < precision:
                 break
         return transform
+
+    def best(self, prepared: Volume, starts: list[np.ndarray]) -> np.ndarray:
+        """The best of several starts, each roughly refined."""
+        ends = [self.refine(prepared, start, 15, 0.3, keep_shape=True) for start in starts]
+        return max(ends, key=lambda end: (plausible(end), self.correlation(prepared, end)))
 
     def correlation(self, prepared: Volume, transform: np.ndarray) -> float:
         """Correlation with the scan, lowered by the share of the brain that lies outside it."""
@@ -161,46 +171,62 @@ class Target:
     def shows_head(self, scan: Volume, transform: np.ndarray) -> bool:
         return self.scalp_level(scan, transform) > HEAD_LEVEL
 
-    def offset(self, quick: Volume) -> tuple[float, float]:
-        """About how far a scan from `quick_copy` is from being aligned, as `displacement` gives it."""
+    def offset(self, quick: Volume) -> float:
+        """About how many millimetres a scan's `quick_copy` is from being aligned."""
         same = np.eye(4)
         level = self.quick_inside if self.is_t1 and self.shows_head(quick, same) else self.quick
-        return displacement(level.refine(quick, same, 5, 0.25), level.points)
+        shift, turn, stretch = displacement(level.refine(quick, same, 5, 0.25), level.points)
+        # Aligned brains agree best in position, and least in size, which atrophy changes.
+        return max(1.25 * shift, turn, 0.7 * stretch)
 
-    def register(self, scan: Volume, start: np.ndarray | None = None) -> np.ndarray:
-        """The transform that aligns a scan. Without a `start`, the brain may lie anywhere in it."""
-        scan = working_copy(scan)
-        transform = self._search(scan) if start is None else start
+    def register(self, scan: Volume) -> Iterator[np.ndarray]:
+        """Transforms that may align a scan's `working_copy`, the likeliest first."""
+        limit = BRIGHTEST * tissue_level(scan.array[::2, ::2, ::2])
+        scan = Volume(np.minimum(scan.array, limit), scan.affine)
+        transform = self._search(scan)
         for level in (self.quick_inside, self.fine_inside):
             transform = level.refine(level.prepare(scan), transform, 15, 0.02)
+        yield self.polish(scan, transform)
+        # Disease can change the inside beyond recognition. Go by the brain's shape instead.
+        brain = find_brain(scan)
+        if brain.any():
+            quick = self.quick.prepare(Volume(scan.array * grow(brain, scan.affine, 3), scan.affine))
+            centre = self.quick.centre
+            shift = _shift(scan.grid.to_world(np.argwhere(brain).mean(axis=0)) - centre)
+            starts = [shift @ pose((pitch, 0, 0), 0.93, centre) for pitch in SEARCH_PITCHES]
+            yield self.polish(scan, self.quick.refine(quick, self.quick.best(quick, starts), 20, 0.05))
+
+    def polish(self, scan: Volume, transform: np.ndarray) -> np.ndarray:
+        """Finish a nearly right transform, using the brain's surface too."""
         if not plausible(transform):
             return transform
-        if self.is_t1 and self.shows_head(scan, transform):
-            # The surface tells size better than the inside, which shrinks with age. Uncover it.
-            outline = resample(self.outline(scan, transform), scan.grid, np.linalg.inv(transform))
-            scan = Volume(scan.array * outline.array, scan.affine)
-        return self.fine.refine(self.fine.prepare(scan), transform, 30, 0.002)
+        if not (self.is_t1 and self.shows_head(scan, transform)):
+            return self.fine.refine(self.fine.prepare(scan), transform, 30, 0.002)
+        # The surface tells size better than the inside, which changes with age. Uncover it.
+        outline = resample(self.outline(scan, transform), scan.grid, np.linalg.inv(transform))
+        stripped = self.fine.prepare(Volume(scan.array * outline.array, scan.affine))
+        polished = self.fine.refine(stripped, transform, 30, 0.002)
+        # In a very blurred scan the skull cannot be seen, and the surface is false.
+        before, after = (self.fine_inside.correlation(stripped, t) for t in (transform, polished))
+        return polished if after > before - 0.05 else transform
 
     def outline(self, scan: Volume, transform: np.ndarray) -> Volume:
         """Weights on the mean's grid that keep the brain of a whole-head scan."""
         if self.is_t1:
             weights = outline_t1(resample(scan, self.mean.grid, transform), self.brain)
+            # Where no one in the cohort has tissue, what touches the brain is the skull's base.
+            weights *= np.clip(np.maximum(self.mean.array / 0.15, 20 * self.depth - 19), 0, 1)
         else:  # Uptake does not show where the brain ends, and spills a little beyond it.
             weights = np.clip(self.depth / 0.15, 0, 1) ** 2
-        return Volume(weights, self.mean.affine)
+        return Volume(np.asfortranarray(weights), self.mean.affine)
 
     def _search(self, scan: Volume) -> np.ndarray:
         """Find the brain wherever it lies in the scan, to within a few millimetres."""
         level = self.coarse
         prepared = level.prepare(scan)
-
-        def best(starts: list[np.ndarray]) -> np.ndarray:
-            ends = [level.refine(prepared, start, 15, 0.3, keep_shape=True) for start in starts]
-            return max(ends, key=lambda end: level.correlation(prepared, end) - 2 * (not plausible(end)))
-
-        upright = best(self._best_shifts(prepared))
+        upright = level.best(prepared, self._best_shifts(prepared))
         turns = SIDEWAYS_DEGREES * np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])
-        return best([upright @ _pose(turn, 1.0, level.centre) for turn in turns])
+        return level.best(prepared, [upright @ pose(turn, 1.0, level.centre) for turn in turns])
 
     def _best_shifts(self, prepared: Volume) -> list[np.ndarray]:
         """For each of a few poses, the shift with the best correlation inside the brain, by FFT."""
@@ -217,8 +243,8 @@ class Target:
 
         starts = []
         for pitch, scale in itertools.product(SEARCH_PITCHES, SEARCH_SCALES):
-            pose = _shift(-centre) @ _pose(np.array([pitch, 0, 0]), scale, centre)
-            cells = np.rint(apply_affine(pose, self.coarse.points) / SEARCH_SPACING).astype(int)
+            posed = _shift(-centre) @ pose((pitch, 0, 0), scale, centre)
+            cells = np.rint(apply_affine(posed, self.coarse.points) / SEARCH_SPACING).astype(int)
             mask, pattern = np.zeros((2, *shape), np.float32)
             np.add.at(mask, tuple((cells % shape).T), 1)
             np.add.at(pattern, tuple((cells % shape).T), self.coarse.values - self.coarse.values.mean())
@@ -230,7 +256,7 @@ class Target:
             )
             score = score[tuple(slice(n) for n in around.shape)]
             peak = around.to_world(np.unravel_index(score.argmax(), score.shape))
-            starts.append(_shift(middle + peak) @ pose)
+            starts.append(_shift(middle + peak) @ posed)
         return starts
 
 
@@ -251,12 +277,16 @@ def quick_copy(scan: Volume) -> Volume:
 
 def working_copy(scan: Volume) -> Volume:
     """The scan on its own axes, with voxels no finer than about 2 mm."""
-    return _without_unit(coarsen(scan, 2.0))
+    copy = _without_unit(coarsen(scan, 2.0))
+    if (copy.grid.spacing * copy.array.shape).max() < 320:
+        return copy
+    occupied = copy.array > 0.2 * tissue_level(copy.array[::2, ::2, ::2])
+    return cropped(copy, occupied, 24.0) if occupied.any() else copy
 
 
 def _without_unit(volume: Volume) -> Volume:
     """Take away the background's level, and the intensity unit with it."""
-    array = volume.array
+    array = volume.array.astype(np.float32, copy=False)
     faces = [np.median(np.moveaxis(array, axis, 0)[end]) for axis in range(3) for end in (0, -1)]
     array = array - min(faces)
     return Volume(array / (np.abs(array).mean() or 1), volume.affine, volume.name)
@@ -268,14 +298,16 @@ def plausible(transform: np.ndarray) -> bool:
     return bool(stretch[2] > 0.62 and stretch[0] < 1.5 and stretch[0] < 1.45 * stretch[2])
 
 
-def displacement(transform: np.ndarray, points: np.ndarray) -> tuple[float, float]:
-    """How far a transform moves points, in root mean square mm: by its rigid part, and by the rest."""
+def displacement(transform: np.ndarray, points: np.ndarray) -> tuple[float, float, float]:
+    """How far a transform moves points, in root mean square mm: by shifting, turning and stretching."""
     centre = points.mean(axis=0)
-    left, _, right = np.linalg.svd(transform[:3, :3])
-    rigid = (points - centre) @ (left @ right).T + apply_affine(transform, centre)
-    moves = np.stack([rigid - points, apply_affine(transform, points) - rigid])
-    shifted, stretched = np.sqrt((moves**2).sum(axis=2).mean(axis=1))
-    return float(shifted), float(stretched)
+    linear = transform[:3, :3]
+    left, _, right = np.linalg.svd(linear)
+    spread = np.cov(points.T)
+    turn, stretch = (
+        np.trace(part @ spread @ part.T) for part in (left @ right - np.eye(3), linear - left @ right)
+    )
+    return math.dist(apply_affine(transform, centre), centre), math.sqrt(turn), math.sqrt(stretch)
 
 
 def _shift(offset: np.ndarray) -> np.ndarray:
@@ -284,7 +316,8 @@ def _shift(offset: np.ndarray) -> np.ndarray:
     return matrix
 
 
-def _pose(degrees: np.ndarray, scale: float, centre: np.ndarray) -> np.ndarray:
+def pose(degrees: ArrayLike, scale: float, centre: np.ndarray) -> np.ndarray:
+    """Turn and scale about a centre. `degrees` is a rotation vector."""
     matrix = np.eye(4)
     matrix[:3, :3] = scale * Rotation.from_rotvec(np.radians(degrees)).as_matrix()
     return _shift(centre) @ matrix @ _shift(-centre)

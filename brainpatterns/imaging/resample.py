@@ -7,15 +7,22 @@ from brainpatterns.imaging.volume import Grid, Volume
 
 # Positions this close to a voxel centre are on it: headers store geometry in float32 or as text.
 ROUNDING_VOXELS = 0.011
+SLAB_SLICES = 16
 
 
 def resample(
-    volume: Volume, grid: Grid, to_source: np.ndarray | None = None, *, nearest: bool = False
+    volume: Volume,
+    grid: Grid,
+    to_source: np.ndarray | None = None,
+    *,
+    nearest: bool = False,
+    sharp: bool = False,
 ) -> Volume:
     """Sample `volume` at the voxels of `grid`, with zeros outside it.
 
     Interpolation is linear, and averages over the finer voxels when the grid is coarser. `nearest`
-    keeps label values instead. `to_source` takes the grid's millimetres to the volume's.
+    keeps label values instead. `to_source` takes the grid's millimetres to the volume's. `sharp`
+    offsets the blur of interpolating a turned volume.
     """
     world = grid.affine if to_source is None else to_source @ grid.affine
     index_map = np.linalg.inv(volume.affine) @ world
@@ -29,8 +36,12 @@ def resample(
             for axis, source in enumerate(axes)
         ]
         array = _pick(array, positions) if nearest else _interpolate(array, positions)
+    elif nearest:
+        array = ndimage.affine_transform(
+            volume.array, index_map, output_shape=grid.shape, order=0, mode="grid-constant"
+        )
     else:
-        array = _resample_oblique(volume.array, index_map, grid.shape, nearest)
+        array = _interpolate_oblique(volume.array, index_map, grid.shape, sharp)
     return Volume(array, grid.affine, volume.name)
 
 
@@ -52,9 +63,18 @@ def blur(volume: Volume, sigma: float, spacing: float = 0.0) -> Volume:
 
 def coarsen(volume: Volume, spacing: float) -> Volume:
     """Average down to voxels of `spacing` mm along those of the volume's own axes that are much finer."""
-    stride = spacing / volume.grid.spacing
-    positions, to_fine = _coarser(volume.array.shape, np.where(stride > 1.4, stride, 1))
-    return Volume(_interpolate(volume.array, positions), volume.affine @ to_fine, volume.name)
+    return _coarsen_by(volume, spacing / volume.grid.spacing)
+
+
+def cropped(volume: Volume, keep: np.ndarray, margin: float) -> Volume:
+    """The box around the true voxels of `keep`, with `margin` mm to spare where the volume has it."""
+    reach = np.rint(margin / volume.grid.spacing).astype(int)
+    used = [np.flatnonzero(keep.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
+    low = np.maximum([indices[0] for indices in used] - reach, 0)
+    high = [indices[-1] + 1 for indices in used] + reach
+    affine = volume.affine.copy()
+    affine[:3, 3] = volume.grid.to_world(low)
+    return Volume(volume.array[tuple(map(slice, low, high))].copy(), affine, volume.name)
 
 
 def sample(volume: Volume, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -81,6 +101,15 @@ def multiply_axes(array: np.ndarray, matrices: list[np.ndarray]) -> np.ndarray:
         else:
             array = np.tensordot(array, weights.T, 1)
     return array.transpose(np.argsort(order))
+
+
+def _coarsen_by(volume: Volume, stride: np.ndarray) -> Volume:
+    if stride.max() <= 1.4:
+        return volume
+    positions, to_fine = _coarser(volume.array.shape, np.where(stride > 1.4, stride, 1))
+    tents = [_tent_weights(*axis) for axis in zip(positions, volume.array.shape, strict=True)]
+    matrices = [tent / tent.sum(axis=1, keepdims=True) for tent in tents]
+    return Volume(multiply_axes(volume.array, matrices), volume.affine @ to_fine, volume.name)
 
 
 def _coarser(shape: tuple[int, ...], stride: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
@@ -118,19 +147,42 @@ def _tent_weights(position: np.ndarray, length: int) -> np.ndarray:
     return weights[:, reach:-reach].astype(np.float32)
 
 
-def _resample_oblique(
-    array: np.ndarray, index_map: np.ndarray, shape: tuple[int, ...], nearest: bool
+def _sharpen(array: np.ndarray) -> None:
+    """Undo in place the blur of linear interpolation, whose variance averages a sixth of a voxel²."""
+    lowest = array.min(initial=0)
+    for axis in range(3):
+        ndimage.correlate1d(array, [-1 / 12, 7 / 6, -1 / 12], axis, output=array, mode="nearest")
+    np.maximum(array, lowest, out=array)
+
+
+def _interpolate_oblique(
+    array: np.ndarray, index_map: np.ndarray, shape: tuple[int, ...], sharp: bool
 ) -> np.ndarray:
-    stride = np.linalg.norm(index_map[:3, :3], axis=1)
-    if not nearest and stride.max() > 1.4:
-        positions, to_fine = _coarser(array.shape, np.where(stride > 1.4, stride, 1))
-        array = _interpolate(array, positions)
-        index_map = np.linalg.inv(to_fine) @ index_map
-    return ndimage.affine_transform(
-        array,
-        index_map,
-        output_shape=shape,
-        output=array.dtype if nearest else np.float32,
-        order=0 if nearest else 1,
-        mode="grid-constant",
+    """Several times faster than scipy. Works in slabs, because SimpleITK's result has to be copied."""
+    import SimpleITK as sitk  # slow to import, and aligned scans never need it
+
+    source = _coarsen_by(Volume(array, np.linalg.inv(index_map)), np.linalg.norm(index_map[:3, :3], axis=1))
+    needed = source.grid.to_voxels(Grid(shape, np.eye(4)).corners)
+    low = np.clip(np.floor(needed.min(axis=0)), 0, source.array.shape).astype(int)
+    high = np.clip(np.floor(needed.max(axis=0)) + 2, low, source.array.shape).astype(int)
+    padded = np.zeros(high - low + 2, np.float32, order="F")
+    padded[1:-1, 1:-1, 1:-1] = source.array[tuple(map(slice, low, high))]
+    if sharp:
+        _sharpen(padded[1:-1, 1:-1, 1:-1])
+    image = sitk.GetImageFromArray(padded.T)
+    del padded
+    image.SetOrigin((low - 1.0).tolist())
+    to_source = np.linalg.inv(source.affine)
+    resampler = sitk.ResampleImageFilter()
+    resampler.SetNumberOfThreads(1)  # scans are already spread over the cores
+    resampler.SetTransform(
+        sitk.AffineTransform(to_source[:3, :3].ravel().tolist(), to_source[:3, 3].tolist())
     )
+    result = np.empty(shape, np.float32, order="F")
+    for start in range(0, shape[2], SLAB_SLICES):
+        slab = result[:, :, start : start + SLAB_SLICES]
+        resampler.SetSize(slab.shape)
+        resampler.SetOutputOrigin((0, 0, start))
+        resampled = resampler.Execute(image)
+        slab[:] = sitk.GetArrayViewFromImage(resampled).T
+    return result
