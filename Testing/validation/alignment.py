@@ -94,6 +94,7 @@ def aligned(data: Data) -> None:
             survey(f"{cohort} off by {degrees}°, {distance} mm", nudged, reference)
     alone = build_reference([], data.read("keys_reference.nii.gz"))
     survey("t1_mni on keys_reference alone", data.scans("t1_mni"), alone)
+    survey("FDG and SPECT templates on pet", map(data.read, (FDG, SPECT)), data.reference("pet"))
     survey("colin27", [data.read("colin27/ch2bet.nii.gz")], data.reference("t1_mni"))
 
 
@@ -164,6 +165,7 @@ def changes(scan: Volume) -> dict[str, dict[str, Callable[[], np.ndarray]]]:
             "40% loss in one hemisphere": lambda: array * np.where(x < 0, 0.6, 1),
             "12 mm more smoothing": lambda: blur(scan, 12 / 2.355).array,
             "30% noise": lambda: array + 0.3 * noise(0),
+            "contrast squared": lambda: array**2,
             "shading of ±40%": lambda: array * (1 + y / 220),
         },
         "misfits": {
@@ -204,6 +206,10 @@ def misfits(data: Data) -> None:
     altered(data, "misfits")
     for cohort, other in (("t1_mni", "pet"), ("t1_native", "pet"), ("pet", "t1_mni")):
         survey(f"{cohort} on {other}", data.scans(cohort, tested=True, step=3), data.reference(other))
+    for cohort in ("t1_mni", "pet"):
+        scans = data.scans(cohort, tested=True, step=10)
+        cut = [Volume(scan.array[:, :, : scan.array.shape[2] // 2], scan.affine) for scan in scans]
+        survey(f"{cohort}, top half cut off", cut, data.reference(cohort))
     survey("FDG and SPECT templates on t1_mni", map(data.read, (FDG, SPECT)), data.reference("t1_mni"))
 
 

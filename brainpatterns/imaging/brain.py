@@ -41,21 +41,33 @@ def find_brain(volume: Volume) -> np.ndarray:
     affine = volume.affine
     smooth = blur(volume, 1.5).array
     smooth = smooth / tissue_level(smooth)
-    silhouette = _solid(_largest(smooth > 0.4), affine)
-    if litres(silhouette, affine) < LARGEST_BRAIN_LITRES and not _has_skull(smooth, silhouette, affine):
-        # In PET and SPECT the face is faint, but may touch the brain.
-        return _solid(silhouette & grow(_solid(_largest(smooth > 0.6), affine), affine, 7), affine)
-    # Cut ever harder, until the brain comes away from the scalp and neck.
-    candidates = []
-    for threshold, radius in ((0.5, 4), (0.6, 4), (0.6, 6), (0.7, 6), (0.8, 6), (0.9, 6), (1.0, 6)):
-        core = _largest(grow(smooth > threshold, affine, -radius))
-        brain = _solid(grow(core, affine, radius + 2) & (smooth > 0.45), affine)
-        if 0.7 < litres(brain, affine) < LARGEST_BRAIN_LITRES:
-            candidates.append((_roundness(brain), brain))
-    if not candidates:
-        return np.zeros_like(silhouette)
-    best = max(roundness for roundness, _ in candidates)
-    return next(brain for roundness, brain in candidates if roundness > best - 0.01)
+    for threshold in (0.4, 0.55, 0.7):
+        silhouette = _solid(_largest(smooth > threshold), affine)
+        if _has_skull(smooth, silhouette, affine):
+            break
+        if litres(silhouette, affine) < LARGEST_BRAIN_LITRES:
+            # In PET and SPECT the face is faint, but may touch the brain.
+            return _solid(silhouette & grow(_solid(_largest(smooth > 0.7), affine), affine, 7), affine)
+        if has_bright_core(volume, silhouette):
+            break
+    return _brain_of_t1_head(smooth, affine)
+
+
+def _brain_of_t1_head(smooth: np.ndarray, affine: np.ndarray) -> np.ndarray:
+    """Cut ever harder: the volume falls while scalp and neck come away, and holds once they are gone."""
+    masks = []
+    for threshold in (0.6, 0.7, 0.8, 0.9, 1.0, 1.1, 1.2):
+        core = _largest(grow(smooth > threshold, affine, -6))
+        grown = grow(core, affine, 8 + 20 * max(threshold - 0.8, 0))
+        masks.append(_solid(grown & (smooth > min(0.65, threshold - 0.15)), affine))
+    sizes = np.array([litres(mask, affine) for mask in masks])
+    possible = (sizes[:-1] > 0.7) & (sizes[:-1] < LARGEST_BRAIN_LITRES)
+    if not possible.any():
+        return np.zeros(smooth.shape, bool)
+    falls = 1 - sizes[1:] / np.maximum(sizes[:-1], 0.7)
+    # Of two steady stretches the smaller is the brain, and the larger still has the neck.
+    best = masks[np.where(possible, np.abs(falls) + 0.1 * sizes[:-1], np.inf).argmin()]
+    return best | (outline_t1(Volume(smooth, affine), best) == 1)
 
 
 def has_bright_core(volume: Volume, brain: np.ndarray) -> bool:
@@ -97,10 +109,3 @@ def _has_skull(smooth: np.ndarray, silhouette: np.ndarray, affine: np.ndarray) -
         return False
     scalp, skull, inside = (layer.mean() for layer in layers)
     return bool(skull < 0.95 * min(scalp, inside))
-
-
-def _roundness(mask: np.ndarray) -> float:
-    """The share of a mask inside the ellipsoid with the same moments. A neck or face lowers it."""
-    points = np.argwhere(mask[::2, ::2, ::2]).astype(float)
-    points -= points.mean(axis=0)
-    return float(np.mean(np.sum(points @ np.linalg.pinv(np.cov(points.T)) * points, axis=1) < 5))
