@@ -191,6 +191,13 @@ def test_a_field_of_view_that_cuts_the_brain_is_refused(reference):
         place(Volume(brain(20).array[:, :, :38], GRID.affine), reference)
 
 
+def test_a_blank_slab_does_not_squeeze_the_brain(reference):
+    matrix = motion((8, 0, 0), (0, 15, 10))
+    assert error(place(moved(changed(lambda a: a * (Y < 40)), matrix), reference).to_scan, matrix) < 2.5
+    with pytest.raises(MisfitError, match="of the brain is blank"):
+        place(changed(lambda a: a * (Y < 0)), reference)
+
+
 @pytest.mark.parametrize("scale", [0.001, 0.5, 2, 1000])
 def test_a_wrong_voxel_size_is_refused(reference, scale):
     with pytest.raises(MisfitError):

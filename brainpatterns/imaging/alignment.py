@@ -75,7 +75,10 @@ def place(scan: Volume, reference: Reference, transform: np.ndarray | None = Non
     to_scan = np.eye(4) if transform is None else _inverse(transform)
     fit = reference.gauge.measure(quick, to_scan)
     if transform is None and not (fit.acceptable and target.offset(quick) <= reference.tolerance):
-        to_scan, fit = reference.gauge.best_transform(scan, quick)
+        registered = reference.gauge.best_transform(scan, quick)
+        # Half a brain that lies in place must not be squeezed until it looks whole.
+        if fit.missing <= MOST_MISSING or fit.score < max(registered[1].score, LOWEST_FIT):
+            to_scan, fit = registered
     if reference.gauge.fits_better_turned(quick, to_scan, fit):
         # Not turned for the user, because left and right may be wrong too and no fit can tell.
         raise MisfitError(

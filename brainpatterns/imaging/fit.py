@@ -72,14 +72,19 @@ class Gauge:
         return Fit(float(np.clip(max(detail @ pattern for pattern in patterns), 0, 1)), missing)
 
     def best_transform(self, scan: Volume, quick: Volume) -> tuple[np.ndarray, Fit]:
-        """Register a scan, trying other ways until one fits convincingly."""
-        attempts = []
-        for transform in self._target.register(working_copy(scan)):
-            fit = self.measure(quick, transform) if plausible(transform) else Fit(0.0, 0.0)
-            attempts.append((transform, fit))
-            if fit.acceptable and fit.score >= CONVINCING_FIT:
+        """Register a scan in two ways, and in more until one fits convincingly."""
+        attempts = (
+            (transform, self.measure(quick, transform) if plausible(transform) else Fit(0.0, 0.0))
+            for transform in self._target.register(working_copy(scan))
+        )
+        best = next(attempts)
+        for attempt in attempts:
+            # The first way is the most exact, so another must be clearly better.
+            if attempt[1].score > best[1].score + 0.02:
+                best = attempt
+            if best[1].score >= CONVINCING_FIT:
                 break
-        return max(attempts, key=lambda attempt: attempt[1].score)
+        return best
 
     def fits_better_turned(self, quick: Volume, transform: np.ndarray, fit: Fit) -> bool:
         """Whether a middling fit is that of a brain lying the wrong way round, which still is egg-shaped."""

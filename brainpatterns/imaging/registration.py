@@ -68,9 +68,15 @@ class Level:
         return blur(scan, self.sigma, max(self.sigma, 2.0))
 
     def refine(
-        self, prepared: Volume, start: np.ndarray, steps: int, precision: float, keep_shape: bool = False
+        self,
+        prepared: Volume,
+        start: np.ndarray,
+        steps: int,
+        precision: float,
+        keep_shape: bool = False,
+        usable: Volume | None = None,
     ) -> np.ndarray:
-        """Improve a transform until a step is under `precision` mm.
+        """Improve a transform until a step is under `precision` mm. `usable` weights parts of the scan.
 
         The steps are inverse compositional, so they need only the mean's gradients. Cauchy weights
         keep lesions and missing parts from pulling.
@@ -82,7 +88,10 @@ class Level:
             design = np.vstack([basis.astype(np.float32) @ design[:12], design[12:]])
         transform, trust = start, np.float32(1)
         for _ in range(steps):
-            values, inside = sample(prepared, apply_affine(transform, self.points))
+            points = apply_affine(transform, self.points)
+            values, inside = sample(prepared, points)
+            if usable is not None:
+                inside *= sample(usable, points)[0]
             if inside.mean() < 0.3 or not values.any():
                 break
             values /= np.abs(values).mean()
@@ -183,10 +192,16 @@ class Target:
         """Transforms that may align a scan's `working_copy`, the likeliest first."""
         limit = BRIGHTEST * tissue_level(scan.array[::2, ::2, ::2])
         scan = Volume(np.minimum(scan.array, limit), scan.affine)
-        transform = self._search(scan)
+        transform = found = self._search(scan)
         for level in (self.quick_inside, self.fine_inside):
             transform = level.refine(level.prepare(scan), transform, 15, 0.02)
         yield self.polish(scan, transform)
+        # Where part of the brain is blank, the cut passes for its surface and squeezes it. Look past that.
+        smooth = self.quick.prepare(scan)
+        blank = soften(smooth.array < 0.1 * tissue_level(smooth.array), smooth.affine, 6)
+        usable = Volume(np.clip(2 - blank / 0.05, 0, 1), smooth.affine)
+        transform = self.quick_inside.refine(smooth, found, 20, 0.1, keep_shape=True, usable=usable)
+        yield self.quick_inside.refine(smooth, transform, 30, 0.01, usable=usable)
         # Disease can change the inside beyond recognition. Go by the brain's shape instead.
         brain = find_brain(scan)
         if brain.any():
