@@ -79,8 +79,9 @@ class Gauge:
         )
         best = next(attempts)
         for attempt in attempts:
-            # The first way is the most exact, so another must be clearly better.
-            if attempt[1].score > best[1].score + 0.02:
+            # The first way is the most exact. It yields only if it is doubtful or has hidden a blank part.
+            in_doubt = best[1].score < CONVINCING_FIT or attempt[1].missing > best[1].missing + 0.02
+            if in_doubt and attempt[1].score > best[1].score + 0.02:
                 best = attempt
             if best[1].score >= CONVINCING_FIT:
                 break
