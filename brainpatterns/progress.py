@@ -1,12 +1,21 @@
 """The one way the engine reports progress and is cancelled."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import TypeAlias, TypeVar
 
 T = TypeVar("T")
 
 # Called as progress(stage, done, total). Raising `Cancelled` from it stops the work.
 Progress: TypeAlias = Callable[[str, int, int], None]
+
+
+@dataclass
+class Log:
+    """What a job assumed or left out, as sentences, and why each failed scan failed, by ID."""
+
+    notes: list[str] = field(default_factory=list)
+    failures: dict[str, str] = field(default_factory=dict)
 
 
 def silent(stage: str, done: int, total: int) -> None:

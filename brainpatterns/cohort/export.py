@@ -2,10 +2,11 @@
 
 import csv
 import io
+import json
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -67,3 +68,13 @@ def make_unique(names: Sequence[str]) -> list[str]:
             taken.add(fold(name))
         unique.append(name)
     return unique
+
+
+def write_table(path: str | Path, table: Mapping[str, Sequence[object]]) -> None:
+    """Write equally long columns as CSV."""
+    write_csv(path, list(table), zip(*table.values(), strict=True))
+
+
+def write_json(path: str | Path, content: object) -> None:
+    with replacing(path) as stream:
+        stream.write(json.dumps(content, indent=2, allow_nan=False).encode())

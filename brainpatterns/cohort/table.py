@@ -92,11 +92,22 @@ def read_cohort(
     return _name_repeats(_merge_duplicates(listed), same_person=id_column is not None)
 
 
-def gather_inputs(inputs: Sequence[str | Path], folder: str | Path | None = None) -> Cohort:
+def as_cohort(table: str | Path | Cohort) -> Cohort:
+    return table if isinstance(table, Cohort) else read_cohort(table)
+
+
+def gather_inputs(
+    inputs: Sequence[str | Path], folder: str | Path | None = None, *, id_column: str | None = None
+) -> Cohort:
     """One cohort from any mix of scans, `.key` files, folders of them and tables (matched in `folder`)."""
-    parts = [_read_input(Path(item), folder) for item in inputs]
+    parts = [_read_input(Path(item), folder, id_column) for item in inputs]
     if not parts:
         raise InputError("There is nothing to read. Give a scan, a .key file, a folder or a table.")
+    return _name_repeats(_merge_duplicates(joined(parts)), same_person=False)
+
+
+def joined(parts: Sequence[Cohort]) -> Cohort:
+    """All the parts' rows as they are, so IDs may repeat."""
     names = {fold(name): name for part in reversed(parts) for name in part.columns}
     columns: dict[str, list[str]] = {name: [] for name in names.values()}
     for part in parts:
@@ -106,17 +117,17 @@ def gather_inputs(inputs: Sequence[str | Path], folder: str | Path | None = None
     ids = [id_ for part in parts for id_ in part.ids]
     files = [file for part in parts for file in part.files]
     notes = [note for part in parts for note in part.notes]
-    return _name_repeats(_merge_duplicates(Cohort(ids, files, columns, notes)), same_person=False)
+    return Cohort(ids, files, columns, notes)
 
 
-def _read_input(path: Path, folder: str | Path | None) -> Cohort:
+def _read_input(path: Path, folder: str | Path | None, id_column: str | None) -> Cohort:
     if path.is_dir() and not is_scan(path):
         scans, notes = list_scans(path.absolute())
         if not scans:
             raise InputError(f"{path} holds no scans or .key files. Check the folder's name.")
         return Cohort([scan_id(scan) for scan in scans], scans, {}, notes)
     if path.suffix.lower() in TABLE_EXTENSIONS:
-        return read_cohort(path, folder)
+        return read_cohort(path, folder, id_column=id_column)
     return Cohort([scan_id(path)], [path.absolute()])
 
 

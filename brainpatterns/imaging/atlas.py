@@ -51,11 +51,14 @@ class Atlas:
 
     def region_at(self, points_ras: ArrayLike) -> list[str]:
         """The name of the region at each point, or "" outside every region."""
+        return [self.names.get(label, "") for label in self.label_at(points_ras).tolist()]
+
+    def label_at(self, points_ras: ArrayLike) -> np.ndarray:
         voxels = np.floor(self.labels.grid.to_voxels(np.reshape(points_ras, (-1, 3))) + 0.5 + ROUNDING_VOXELS)
         inside = ((voxels >= 0) & (voxels < self.labels.array.shape)).all(axis=1)
         labels = np.zeros(len(voxels), int)
         labels[inside] = self.labels.array[tuple(voxels[inside].astype(int).T)]
-        return [self.names.get(label, "") for label in labels.tolist()]
+        return labels
 
     def _find(self, region: str) -> list[int]:
         if labels := _named(self.names, region):
