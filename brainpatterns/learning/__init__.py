@@ -1,0 +1,1 @@
+"""What both methods learn with: a linear model of paired hemispheres, calibration and predictions."""
