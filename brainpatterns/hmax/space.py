@@ -1,0 +1,153 @@
+"""Where BrainHMAX works: a 2 mm grid over the reference, with the atlas and the chosen regions on it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from brainpatterns.cohort.cells import listing
+from brainpatterns.errors import InputError, MisfitError
+from brainpatterns.hmax.gabor import VOXEL_MM
+from brainpatterns.hmax.sites import Sites
+from brainpatterns.imaging.alignment import Placement
+from brainpatterns.imaging.atlas import Atlas
+from brainpatterns.imaging.reference import Reference, check_atlas_fits
+from brainpatterns.imaging.resample import resample
+from brainpatterns.imaging.volume import Grid, Volume, apply_affine
+from brainpatterns.storage import Arrays, nest, unnest
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """`regions` are the labels to look in, and `normalisers` those whose mean is 1 (none: the brain's)."""
+
+    reference: Reference
+    atlas: Atlas
+    regions: list[int]
+    normalisers: list[int]
+
+    @classmethod
+    def fit(
+        cls, reference: Reference, atlas: Atlas, regions: Sequence[str] = (), normalise_to: Sequence[str] = ()
+    ) -> tuple["Space", list[str]]:
+        """Lay an atlas on a reference. Also returns notes on the regions that this loses."""
+        check_atlas_fits(reference, atlas.labels)
+        shown = _shown_by(reference)
+        grid = Grid.covering(shown.grid.to_world(np.argwhere(shown.array)), VOXEL_MM)
+        labels = atlas.on_grid(grid)[0].labels.array * (resample(shown, grid).array > 0.5)
+        present = set(np.unique(labels).tolist())
+        names = {label: name for label, name in atlas.names.items() if label in present}
+        wanted = atlas.select(regions) if regions else list(atlas.names)
+        normalisers = atlas.select(normalise_to)
+        for asked in (wanted, normalisers):
+            if asked and not present.intersection(asked):
+                missed = listing([atlas.names[label] for label in asked])
+                raise InputError(f"The scans do not cover {missed}. Choose other regions.")
+        lost = [atlas.names[label] for label in wanted if label not in present]
+        placed = Atlas(Volume(labels.astype(np.int32), grid.affine, "the atlas"), names, atlas.scheme)
+        space = cls(reference, placed, sorted(present.intersection(wanted)), normalisers)
+        return space, [f"Regions lost at 2 mm or outside the scans: {listing(lost, 50)}."] if lost else []
+
+    @property
+    def grid(self) -> Grid:
+        return self.atlas.labels.grid
+
+    @cached_property
+    def brain(self) -> np.ndarray:
+        return self.reference.brain_mask(self.grid)
+
+    @cached_property
+    def mask(self) -> np.ndarray:
+        return np.isin(self.atlas.labels.array, self.regions)
+
+    @cached_property
+    def sites(self) -> Sites:
+        return Sites(self.mask, round(np.nonzero(self.brain)[0].mean()))
+
+    @property
+    def region_names(self) -> list[str]:
+        return [self.atlas.names[label] for label in self.regions]
+
+    @cached_property
+    def _region_of(self) -> np.ndarray:
+        return np.searchsorted(self.regions, self.atlas.labels.array[self.mask])
+
+    @cached_property
+    def region_sizes(self) -> np.ndarray:
+        return np.bincount(self._region_of)
+
+    def region_sums(self, image: np.ndarray) -> np.ndarray:
+        return np.bincount(self._region_of, image[self.mask])
+
+    def region_peaks(self, image: np.ndarray) -> np.ndarray:
+        """Where each region's strongest value of its own overall sign lies, in millimetres."""
+        strength = image[self.mask] * np.sign(self.region_sums(image))[self._region_of]
+        peaks = np.lexsort((strength, self._region_of))[np.cumsum(self.region_sizes) - 1]
+        return self.grid.to_world(np.argwhere(self.mask)[peaks])
+
+    def image(self, placement: Placement) -> np.ndarray:
+        """A scan on the grid, normalised in intensity and blank beyond the brain's edge."""
+        array = placement.on_grid(self.grid).array
+        seen = self._seen(placement)
+        counted = seen & self._normalising
+        level = array[counted].mean(dtype=float) if counted.any() else 0.0
+        if not level > 0:
+            raise MisfitError(
+                f"{placement.scan.name} has no positive signal where its intensity is normalised. "
+                "Use a scan in intensity units that covers that region."
+            )
+        image = array * (self._shown / np.float32(level))
+        if not seen.all():
+            # Brain beyond the scan's field of view is no evidence of loss, so the average stands in.
+            average = resample(self.reference.template, self.grid).array
+            image = np.where(seen, image, average / average[counted].mean())
+        return np.ascontiguousarray(image)
+
+    @cached_property
+    def _shown(self) -> np.ndarray:
+        return resample(_shown_by(self.reference), self.grid).array > 0.5
+
+    @cached_property
+    def _normalising(self) -> np.ndarray:
+        return np.isin(self.atlas.labels.array, self.normalisers) if self.normalisers else self.brain
+
+    @cached_property
+    def _brain_voxels(self) -> np.ndarray:
+        return np.argwhere(self.brain).astype(np.float32)
+
+    def _seen(self, placement: Placement) -> np.ndarray:
+        """False for the voxels of the brain that lie outside the scan."""
+        to_voxels = np.linalg.inv(placement.scan.affine) @ placement.to_scan @ self.grid.affine
+        voxels = apply_affine(to_voxels.astype(np.float32), self._brain_voxels)
+        seen = np.ones(self.grid.shape, bool)
+        inside = (voxels > -0.25) & (voxels < np.array(placement.scan.array.shape, np.float32) - 0.75)
+        if not inside.all():
+            seen[self.brain] = inside.all(axis=1)
+        return seen
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "names": list(self.atlas.names.items()),
+            "scheme": self.atlas.scheme,
+            "regions": self.regions,
+            "normalisers": self.normalisers,
+        }
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        atlas = {"atlas": self.atlas.labels.array, "affine": self.grid.affine}
+        return atlas | nest("reference", self.reference.to_arrays())
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any], arrays: Arrays) -> "Space":
+        atlas = Atlas(
+            Volume(arrays["atlas"], arrays["affine"], "the atlas"), dict(stored["names"]), stored["scheme"]
+        )
+        reference = Reference.from_arrays(unnest("reference", arrays))
+        return cls(reference, atlas, stored["regions"], stored["normalisers"])
+
+
+def _shown_by(reference: Reference) -> Volume:
+    """The brain and its edge. Nothing outside reaches a filter, so templates hold no face."""
+    return Volume(reference.template.array + reference.edge > 0, reference.template.affine)
