@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 
 from brainpatterns.errors import InputError
 from brainpatterns.imaging.volume import Volume
-from brainpatterns.keypoints.extraction import extract_keypoints
+from brainpatterns.keypoints.extraction import extract_all, extract_keypoints
 from brainpatterns.keypoints.keyfile import read_key_file
 from brainpatterns.keypoints.points import Keypoints
 
@@ -39,6 +39,10 @@ def islands():
 
 def extract(array, **options):
     return extract_keypoints(Volume(array, np.eye(4)), **options)
+
+
+def extract_with_edges(array):
+    return extract_all(Volume(array, np.eye(4)))[0]
 
 
 def plain_blur(image, sigma):
@@ -130,15 +134,14 @@ def test_finds_the_upright_keypoints_of_featextract():
 def test_agrees_with_the_literal_method(make):
     expected = plain_keypoints(make())
     assert expected.scale.max() > 2 * SIGMAS[4], "the second octave should take part"
-    assert_agree(extract(make(), max_edge_ratio=np.inf), expected)
+    assert_agree(extract_with_edges(make()), expected)
 
 
-@pytest.mark.parametrize("limit", [40, 140])
-def test_the_edge_ratio_drops_elongated_keypoints(limit):
-    every = extract(islands(), max_edge_ratio=np.inf)
-    keep = every.eigenvalues.sum(axis=1) ** 3 < limit * every.eigenvalues.prod(axis=1)
+def test_the_edge_ratio_drops_elongated_keypoints():
+    every = extract_with_edges(islands())
+    keep = every.eigenvalues.sum(axis=1) ** 3 < 140 * every.eigenvalues.prod(axis=1)
     assert 0 < keep.sum() < len(every)
-    assert_identical(extract(islands(), max_edge_ratio=limit), every[keep])
+    assert_identical(extract(islands()), every[keep])
 
 
 def test_threads_change_nothing():
@@ -184,7 +187,7 @@ def test_a_bright_blob_is_found_at_its_place_in_the_world():
     ids=["empty", "flat", "one slice", "thin"],
 )
 def test_a_volume_without_keypoints_gives_empty_columns(array):
-    found, usual = extract(array, max_edge_ratio=np.inf), extract(blobs())
+    found, usual = extract_with_edges(array), extract(blobs())
     assert_identical(found, usual[:0])
     assert [getattr(usual, field.name).dtype for field in fields(usual)] == [
         "f4",

@@ -77,9 +77,12 @@ def _balance(centre: np.ndarray, blocks: np.ndarray) -> np.ndarray:
     return np.sign(centre[:, None] - blocks.reshape(-1, 27)) @ np.ones(27, np.float32)
 
 
-def confirm_extrema(octave: Octave, level: int, voxels: np.ndarray) -> Extrema:
-    """The candidates that are also strict extrema over both adjacent levels, refined between samples."""
-    blocks = {level: octave.differences_around(level, voxels)}
+def confirm_extrema(octave: Octave, level: int, voxels: np.ndarray, around: np.ndarray) -> Extrema:
+    """The candidates that are also strict extrema over both adjacent levels, refined between samples.
+
+    `around` is their own level's 3×3×3 blocks.
+    """
+    blocks = {level: around}
     # D₀ and D₄ have to be computed, so they come last, for the fewest voxels.
     for other in (level + 1, level - 1) if level == 1 else (level - 1, level + 1):
         blocks[other] = octave.differences_around(other, voxels)

@@ -47,6 +47,12 @@ class Keypoints:
     def __len__(self) -> int:
         return len(self.scale)
 
+    @property
+    def is_blob(self) -> np.ndarray:
+        """featExtract's test, (Σe)³ < 140·Πe. The ratio is 27 for a ball and far more along an edge."""
+        eigenvalues = self.eigenvalues.astype(float)
+        return eigenvalues.sum(axis=1) ** 3 < 140 * eigenvalues.prod(axis=1)
+
     def __getitem__(self, rows: np.ndarray | list[int] | slice) -> "Keypoints":
         """The keypoints picked by a mask, indices or a slice."""
         return Keypoints(*(getattr(self, field.name)[rows] for field in fields(self)))

@@ -1,0 +1,161 @@
+"""Making a database from scans or `.key` files, and changing who is in it."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from brainpatterns.cohort.cells import fold, listing
+from brainpatterns.cohort.jobs import Run
+from brainpatterns.cohort.measuring import Reading, SampleScans, measure_cohort
+from brainpatterns.cohort.table import Cohort, as_cohort
+from brainpatterns.errors import InputError, MisfitError
+from brainpatterns.imaging.reading import VolumeSource
+from brainpatterns.imaging.reference import build_reference
+from brainpatterns.imaging.volume import Grid, Volume
+from brainpatterns.keypoints.database import Database, Entry
+from brainpatterns.keypoints.keyfile import KeyFile, read_key_file
+from brainpatterns.keypoints.recognition import Panel
+from brainpatterns.keypoints.space import KeySpace, is_key_file
+from brainpatterns.progress import Log, steps
+
+_UNSTATED_SHAPE = (256, 256, 256)
+
+
+def build_database(
+    table: str | Path | Cohort, *, reference: VolumeSource | None = None, run: Run | None = None
+) -> tuple[Database, Log]:
+    """Build a database, and say what was assumed and which scans could not be used.
+
+    Parameters
+    ----------
+    reference
+        For scans, a template to align them to. For `.key` files, an image on the grid that they were made
+        from, which lets the database classify scans too.
+    """
+    run, cohort = run or Run(), as_cohort(table)
+    log = Log([*cohort.notes])
+    template = None if reference is None else Reading().volume(reference)
+    key_files = [file for file in cohort.files if is_key_file(file)]
+    space = (
+        _space_of_keys(key_files, template, run, log) if key_files else _space_of_scans(cohort, template, run)
+    )
+    database = Database.assemble(space, _entries(space, cohort, run, log))
+    return _without_misfits(database, Panel.of(database), 0, run, log), log
+
+
+def add_subjects(
+    database: Database, table: str | Path | Cohort, run: Run | None = None
+) -> tuple[Database, Log]:
+    """A copy of the database with more subjects. Only theirs are measured."""
+    run, cohort = run or Run(), as_cohort(table)
+    log = Log([*cohort.notes])
+    present = set(map(fold, database.ids))
+    if taken := [id_ for id_ in cohort.ids if fold(id_) in present]:
+        raise InputError(f"The database has {listing(taken)} already. Remove them first, or use other IDs.")
+    if database.space.from_scans and any(map(is_key_file, cohort.files)):
+        raise InputError("This database was built from scans, so add scans to it rather than .key files.")
+    entries = itertools.chain(
+        database.entries(range(len(database))), _entries(database.space, cohort, run, log)
+    )
+    grown = Database.assemble(database.space, entries)
+    return _without_misfits(grown, Panel.of(database), len(database), run, log), log
+
+
+def remove_subjects(database: Database, ids: Sequence[str]) -> Database:
+    """A copy of the database without these subjects' keypoints, thumbnails and labels."""
+    present = set(map(fold, database.ids))
+    if unknown := [id_ for id_ in ids if fold(id_) not in present]:
+        raise InputError(f"The database has no subject {listing(unknown)}. Check the IDs.")
+    leaving = set(map(fold, ids))
+    staying = (row for row, id_ in enumerate(database.ids) if fold(id_) not in leaving)
+    return Database.assemble(database.space, database.entries(staying))
+
+
+def _entries(space: KeySpace, cohort: Cohort, run: Run, log: Log) -> Iterator[Entry]:
+    # Reading a .key file again is quicker than keeping a copy of it.
+    run = replace(run, cache=run.cache and not all(map(is_key_file, cohort.files)))
+    for row, measured in measure_cohort(space, cohort, run, log):
+        if space.key_kind and (own := str(measured.get("key_space", space.key_kind[0]))) != space.key_kind[0]:
+            raise InputError(
+                f"{cohort.files[row].name}, line 4: its coordinates are in {own}, but the other "
+                f".key files' are in {space.key_kind[0]}. Extract them all with -w, or all without."
+            )
+        yield Entry(cohort.ids[row], {name: cells[row] for name, cells in cohort.columns.items()}, measured)
+
+
+def _without_misfits(database: Database, panel: Panel, first: int, run: Run, log: Log) -> Database:
+    """Nothing has checked yet that `.key` files are aligned with each other."""
+    if database.space.from_scans or len(database) < 3:
+        return database
+    panel, misfits = replace(panel, count=len(database)), {}
+    for subject in steps(range(first, len(database)), "Checking alignment", run.progress):
+        try:
+            panel.check(database.points(subject), database.ids[subject], subject)
+        except MisfitError as error:
+            misfits[database.ids[subject]] = str(error)
+    if len(misfits) > len(database) / 2:
+        raise InputError(
+            "The .key files are not aligned with each other: few keypoints match in place. Build the "
+            "database from the scans, which are aligned automatically, or align them before featExtract."
+        )
+    log.failures |= misfits
+    return remove_subjects(database, list(misfits)) if misfits else database
+
+
+def _space_of_scans(cohort: Cohort, template: Volume | None, run: Run) -> KeySpace:
+    scans = SampleScans(cohort.files, run)
+    reference = build_reference(scans, template, run.progress)
+    spacing = float(np.median([np.cbrt(grid.spacing.prod()) for grid in scans.grids]).round(2))
+    # The cohort's own box, if it has one, so that 1 mm scans need no resampling.
+    common = max(scans.grids, key=lambda grid: sum(map(grid.matches, scans.grids)))
+    shares_a_grid = sum(map(common.matches, scans.grids)) > len(scans.grids) / 2
+    brain = reference.template.grid.to_world(np.argwhere(reference.template.array > 0))
+    box = Grid.covering(brain, 1.0, margin=20)
+    own = Grid.covering(common.corners, 1.0)
+    voxels = own.to_voxels(brain)
+    if (
+        shares_a_grid
+        and np.prod(own.shape) < 2 * np.prod(box.shape)
+        and np.all((voxels > -9) & (voxels < np.add(own.shape, 8)))
+    ):
+        # .key files made from these scans only compare if their voxels ran the same way.
+        same_axes = np.all(np.diag(common.affine)[:3] > 0.99 * common.spacing)
+        return KeySpace(own, own if same_axes else None, reference, scan_spacing=spacing)
+    return KeySpace(box, None, reference, scan_spacing=spacing)
+
+
+def _space_of_keys(files: Sequence[Path], template: Volume | None, run: Run, log: Log) -> KeySpace:
+    first = _first_readable(files)
+    if template is not None:
+        grid = template.grid
+    elif first.grid is not None:
+        grid = first.grid
+        log.notes.append("With no reference image, scans must be aligned already to be classified.")
+    else:
+        spacing = np.ones(3) if first.spacing is None else first.spacing
+        grid = Grid(first.shape or _UNSTATED_SHAPE, np.diag([*spacing, 1.0]))
+        log.notes.append(
+            "The .key files do not say where their voxels lie, so this database classifies only .key files. "
+            "To classify scans, give a reference image on the grid that they were made from (--reference)."
+        )
+    if first.zoom != 1:
+        log.notes.append(
+            "The .key files were made with -2+ or -2-, so keypoints of scans will match them only roughly."
+        )
+    extraction_grid = first.extraction_grid(grid)
+    reference = None if template is None else build_reference([], template, run.progress)
+    placed = template is not None or first.grid is not None
+    return KeySpace(extraction_grid, grid, reference, (first.space, first.zoom), placed)
+
+
+def _first_readable(files: Sequence[Path]) -> KeyFile:
+    errors = []
+    for file in files:
+        try:
+            return read_key_file(file)
+        except InputError as error:
+            errors.append(error)
+    raise InputError(f"None of the .key files can be used. The first: {errors[0]}")

@@ -1,0 +1,181 @@
+"""The default method: a binned kernel density of keypoints and their shapes, with learned weights.
+
+Each keypoint is shared among the nearest nodes of a lattice that is mirrored about the midline. A node
+sums the shapes that reach it, so it also records the keypoints that a scan lacks.
+"""
+
+import itertools
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse, special
+
+from brainpatterns.imaging.volume import Grid
+from brainpatterns.keypoints.database import Database
+from brainpatterns.keypoints.evidence import Evidence
+from brainpatterns.keypoints.marks import DESCRIBED, FAINT, SHAPE_LENGTHS, mirrored_shapes, voxels_of
+from brainpatterns.learning.linear import LinearModel
+from brainpatterns.storage import Arrays, nest, unnest
+
+_NODE_MM = 8.0
+_ABSENT = 0.3  # a node's weight of "no keypoint here", which also tempers the nodes that few reach
+_SURVEYED_SUBJECTS = 60
+_CORNERS = np.array(list(itertools.product((0, 1), repeat=3)))
+
+
+@dataclass(frozen=True, eq=False)
+class Lattice:
+    """`nodes` numbers the lattice points of one hemisphere that are in use, and is -1 at the others.
+
+    `origin` is the first point: on the midline, and below and behind the brain.
+    """
+
+    grid: Grid
+    origin: np.ndarray
+    nodes: np.ndarray
+    kinds: tuple[int, ...]
+
+    @classmethod
+    def over(cls, database: Database, with_extras: bool) -> "Lattice":
+        """The lattice points that the database's keypoints reach. No labels are involved."""
+        grid = database.space.grid
+        marks = (marks_of(database, subject, with_extras) for subject in database.sample(_SURVEYED_SUBJECTS))
+        position = grid.to_world(voxels_of(np.concatenate(list(marks))))
+        # Templates put the midline at zero, and that is more exact than the keypoints' middle.
+        middle = float(np.mean(np.percentile(position[:, 0], [10, 90])))
+        origin = np.r_[
+            middle if abs(middle) > 4 else 0, np.floor(position[:, 1:].min(axis=0) / _NODE_MM) * _NODE_MM
+        ]
+        cells = np.floor(_folded(position, origin)).astype(int)
+        occupied = np.zeros(cells.max(axis=0) + 2, bool)
+        occupied[tuple(cells.T)] = True
+        reached = np.any([np.roll(occupied, corner, (0, 1, 2)) for corner in _CORNERS], axis=0)
+        nodes = np.where(reached, np.cumsum(reached).reshape(reached.shape) - 1, -1)
+        return cls(grid, origin, nodes, (DESCRIBED, FAINT) if with_extras else (DESCRIBED,))
+
+    @cached_property
+    def _count(self) -> int:
+        return int(self.nodes.max()) + 1
+
+    @property
+    def blocks(self) -> list[int]:
+        return [2 * self._count * SHAPE_LENGTHS[kind] for kind in self.kinds]
+
+    def features(self, marks: np.ndarray) -> np.ndarray:
+        """One scan's features, as (2 hemispheres, features)."""
+        shares, shapes = self._shares(marks)
+        sums = (shares.T @ shapes) / np.sqrt(shares.sum(axis=0) + _ABSENT)[:, None]
+        by_kind = sums.reshape(2, len(self.kinds), -1, 8)
+        return np.hstack([by_kind[:, kind, :, : SHAPE_LENGTHS[kind]].reshape(2, -1) for kind in self.kinds])
+
+    def attribute(self, marks: np.ndarray, weights: np.ndarray, centre: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Split Σ weights · (features − centre) among the marks, then the nodes for what is absent.
+
+        Returns the terms, their positions and their scales.
+        """
+        shares, shapes = self._shares(marks)
+        totals = shares.sum(axis=0) + _ABSENT
+        by_node = self._by_node(weights)
+        expected = (by_node * self._by_node(centre)).sum(axis=1) / totals
+        own = ((shares @ (by_node / np.sqrt(totals)[:, None])) * shapes).sum(axis=1) - shares @ expected
+        absent = -_ABSENT * expected.reshape(2, -1, self._count).sum(axis=1).ravel()
+        offsets = np.argwhere(self.nodes >= 0) * _NODE_MM
+        position = [
+            self.grid.to_world(voxels_of(marks)),
+            self.origin + offsets * [-1, 1, 1],
+            self.origin + offsets,
+        ]
+        scale = np.r_[marks["scale"].astype(float), np.full(len(absent), _NODE_MM / 2)]
+        return np.r_[own, absent].astype(float), np.vstack(position), scale
+
+    def _by_node(self, values: np.ndarray) -> np.ndarray:
+        """Per-feature values with a row for each column of `_shares`."""
+        table = np.zeros((2, len(self.kinds), 2 * self._count, 8), np.float32)
+        for kind, block in zip(
+            self.kinds, np.split(values, np.cumsum(self.blocks)[:-1], axis=1), strict=True
+        ):
+            table[:, kind, :, : SHAPE_LENGTHS[kind]] = block.reshape(2, -1, SHAPE_LENGTHS[kind])
+        return table.reshape(-1, 8)
+
+    def _shares(self, marks: np.ndarray) -> tuple[sparse.csr_array, np.ndarray]:
+        """Each mark's share in each (hemisphere, channel, node), and its shape as seen from the left."""
+        position = self.grid.to_world(voxels_of(marks))
+        right = position[:, 0] > self.origin[0]
+        # A rim of unused points catches whatever falls outside the lattice.
+        rimmed = np.pad(self.nodes, 2, constant_values=-1)
+        place = np.clip(_folded(position, self.origin) + 2, 0, np.array(rimmed.shape) - 1.001).astype(
+            np.float32
+        )
+        cells = place.astype(int)
+        strides = np.array(rimmed.strides) // rimmed.itemsize
+        nodes = rimmed.take((cells @ strides)[:, None] + _CORNERS @ strides)
+        x, y, z = (np.column_stack([1 - part, part]) for part in (place - np.floor(place)).T)
+        shares = (x[:, :, None, None] * y[:, None, :, None] * z[:, None, None, :]).reshape(-1, 8) * (
+            nodes >= 0
+        )
+        channels = 2 * len(self.kinds)
+        columns = ((right * channels + marks["channel"]) * self._count)[:, None] + np.maximum(nodes, 0)
+        matrix = sparse.csr_array(
+            (shares.ravel(), columns.ravel(), np.arange(0, shares.size + 1, 8)),
+            shape=(len(marks), 2 * channels * self._count),
+        )
+        shapes = marks["shape"].astype(np.float32)
+        shapes[right] = mirrored_shapes(marks[right], int(np.abs(self.grid.affine[0, :3]).argmax()))
+        return matrix, shapes / 127
+
+
+def _folded(position: np.ndarray, origin: np.ndarray) -> np.ndarray:
+    """Lattice coordinates, with both hemispheres on one side."""
+    place = (position - origin) / _NODE_MM
+    place[:, 0] = np.abs(place[:, 0])
+    return place
+
+
+def marks_of(database: Database, subject: int, with_extras: bool) -> np.ndarray:
+    marks = database.space.marks(database.points(subject))
+    return np.concatenate([marks, database.extras_of(subject)]) if with_extras else marks
+
+
+@dataclass(frozen=True, eq=False)
+class DatabaseFeatures:
+    """The subjects' features, computed as they are asked for, so that a large database streams."""
+
+    database: Database
+    lattice: Lattice
+
+    def __getitem__(self, subjects: np.ndarray) -> np.ndarray:
+        features = np.empty((len(subjects), 2, sum(self.lattice.blocks)), np.float32)
+        for row, subject in enumerate(subjects):
+            features[row] = self.lattice.features(
+                marks_of(self.database, subject, FAINT in self.lattice.kinds)
+            )
+        return features
+
+
+@dataclass(frozen=True, eq=False)
+class DensityModel:
+    lattice: Lattice
+    linear: LinearModel
+
+    def evidence(self, marks: np.ndarray, focus: int | None = None) -> Evidence:
+        whole = self.linear.terms(self.lattice.features(marks), focus)
+        terms, position, scale = self.lattice.attribute(marks, whole.weights, whole.centre)
+        return Evidence(whole.scores, whole.baseline, terms, position, scale, terms[:, None])
+
+    def posterior(self, fields: np.ndarray) -> np.ndarray:
+        """The posterior given the evidence around each voxel, or for a numeric label that evidence."""
+        return special.expit(fields[0]) if self.linear.calibration.has_classes else fields[0]
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        lattice = {
+            "origin": self.lattice.origin,
+            "nodes": self.lattice.nodes,
+            "kinds": np.array(self.lattice.kinds),
+        }
+        return lattice | nest("linear", self.linear.to_arrays())
+
+    @classmethod
+    def from_arrays(cls, grid: Grid, arrays: Arrays) -> "DensityModel":
+        lattice = Lattice(grid, arrays["origin"], arrays["nodes"], tuple(arrays["kinds"].tolist()))
+        return cls(lattice, LinearModel.from_arrays(unnest("linear", arrays)))

@@ -1,0 +1,57 @@
+"""Keypoints reduced to what the default method learns from: a place, a kind and a few shape values.
+
+Besides featExtract's keypoints, a scan has about ten times as many that its tests reject: those along
+edges, and faint ones that are extrema in space but not in scale. Each says little, and together they
+say much, so they are kept in this short form.
+"""
+
+import numpy as np
+
+MARK = np.dtype([("voxel", "<u2", 3), ("scale", "<f2"), ("channel", "u1"), ("shape", "i1", 8)])
+VOXEL_STEPS = 32  # positions are stored in this fraction of a voxel
+
+# A channel is 2 · kind + whether the keypoint is a maximum.
+DESCRIBED, FAINT = 0, 1
+SHAPE_LENGTHS = {DESCRIBED: 8, FAINT: 6}
+
+
+def described_marks(
+    voxels: np.ndarray, scale: np.ndarray, is_maximum: np.ndarray, descriptor: np.ndarray
+) -> np.ndarray:
+    """The shape is the descriptor's eight gradient directions, each summed over its eight cells."""
+    sums = descriptor.reshape(-1, 8, 8).sum(axis=1, dtype=np.int16)
+    return _marks(voxels, scale, 2 * DESCRIBED + is_maximum, (sums - 252) // 2)
+
+
+def faint_marks(voxels: np.ndarray, scale: float, blocks: np.ndarray) -> np.ndarray:
+    """The shape is the curvature of the 3×3×3 block around an extremum, over its trace."""
+    centre = blocks[:, 1, 1, 1]
+    lines = (blocks[:, :, 1, 1], blocks[:, 1, :, 1], blocks[:, 1, 1, :])
+    planes = (blocks[:, :, :, 1], blocks[:, :, 1, :], blocks[:, 1, :, :])
+    bends = np.column_stack([np.abs(line[:, 0] + line[:, 2] - 2 * centre) for line in lines])
+    twists = np.column_stack([p[:, 0, 0] + p[:, 2, 2] - p[:, 0, 2] - p[:, 2, 0] for p in planes]) / 4
+    shape = np.column_stack([bends, twists]) / np.maximum(bends.sum(axis=1, keepdims=True), 1e-37)
+    return _marks(voxels, scale, 2 * FAINT + (centre > blocks[:, 1, 1, 0]), np.clip(shape, -1, 1) * 127)
+
+
+def mirrored_shapes(marks: np.ndarray, axis: int) -> np.ndarray:
+    """The shapes that the marks would have in a scan flipped along one voxel axis."""
+    shapes = marks["shape"]
+    twist_signs = [-1 if axis in pair else 1 for pair in ((0, 1), (0, 2), (1, 2))]
+    faint = shapes * np.array([1, 1, 1, *twist_signs, 1, 1], np.int8)
+    return np.where(marks["channel"][:, None] // 2 == FAINT, faint, shapes[:, np.arange(8) ^ (4 >> axis)])
+
+
+def voxels_of(marks: np.ndarray) -> np.ndarray:
+    return marks["voxel"] / np.float32(VOXEL_STEPS)
+
+
+def _marks(
+    voxels: np.ndarray, scale: np.ndarray | float, channel: np.ndarray, shape: np.ndarray
+) -> np.ndarray:
+    marks = np.zeros(len(voxels), MARK)
+    marks["voxel"] = np.clip(np.round(voxels * VOXEL_STEPS), 0, 2**16 - 1)
+    marks["scale"] = scale
+    marks["channel"] = channel
+    marks["shape"][:, : shape.shape[1]] = np.round(shape)
+    return marks

@@ -1,0 +1,178 @@
+"""Where a database's keypoints are found, and the per-scan work of finding them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+
+from brainpatterns.cohort.cache import digest
+from brainpatterns.cohort.measuring import Reading, placement_arrays
+from brainpatterns.errors import InputError, MisfitError
+from brainpatterns.imaging.alignment import Placement, place
+from brainpatterns.imaging.reading import VolumeSource
+from brainpatterns.imaging.reference import Reference
+from brainpatterns.imaging.resample import resample, sample
+from brainpatterns.imaging.thumbnail import Thumbnails
+from brainpatterns.imaging.volume import Grid, Volume
+from brainpatterns.keypoints.extraction import extract_all
+from brainpatterns.keypoints.keyfile import KeyFile, read_key_file
+from brainpatterns.keypoints.marks import MARK, described_marks, voxels_of
+from brainpatterns.keypoints.neighbours import Points
+from brainpatterns.keypoints.points import Keypoints
+from brainpatterns.storage import Arrays, arrays_of, nest, unnest
+
+FEWEST_KEYPOINTS = 20
+_RIM_VOXELS = 3  # of the reference: keypoints on the brain's surface lie just outside its mask
+
+
+def is_key_file(source: object) -> bool:
+    return isinstance(source, str | Path) and Path(source).suffix.lower() == ".key"
+
+
+def points_in(measured: Arrays) -> Points:
+    return Points(**unnest("points", measured))
+
+
+@dataclass(frozen=True, eq=False)
+class KeySpace:
+    """
+    Attributes
+    ----------
+    grid
+        The voxels that scans are resampled to and searched on.
+    key_grid
+        The grid of the images behind the `.key` files that it takes, if it takes any.
+    key_kind
+        The coordinate space and zoom of the `.key` files that it was imported from, if it was.
+    placed
+        Whether `grid` is known to lie in the scans' world. Voxel coordinates alone do not tell.
+    scan_spacing
+        The voxel size of the scans that it was built from, or 0. Finer scans are brought down to it.
+    """
+
+    grid: Grid
+    key_grid: Grid | None
+    reference: Reference | None
+    key_kind: tuple[str, float] | None = None
+    placed: bool = True
+    scan_spacing: float = 0.0
+
+    @property
+    def from_scans(self) -> bool:
+        """Only then does each subject have extra marks and a thumbnail."""
+        return self.key_kind is None
+
+    @cached_property
+    def thumbnails(self) -> Thumbnails | None:
+        return Thumbnails(self.reference) if self.reference and self.from_scans else None
+
+    @cached_property
+    def key(self) -> str:
+        return digest(self.to_json(), self.to_arrays())
+
+    def describe(self, source: VolumeSource, reading: Reading, threads: int) -> Arrays:
+        """The arrays "points/…", with "extras" and "thumbnail" for a scan in a space made from scans."""
+        if is_key_file(source):
+            if reading.transform is not None:
+                raise InputError(f"A transform cannot be applied to {source}. Give the scan itself.")
+            return self._describe_keys(read_key_file(str(source)))
+        placement = self.place(reading.volume(source), reading.transform)
+        placed = self.at_own_resolution(placement)
+        every, faint = extract_all(resample(placed, self.grid), threads)
+        more = {}
+        if self.thumbnails:
+            every = every[self._near_brain(every.position)]
+            edges = every[~every.is_blob]
+            edge_marks = self.marks(Points(edges.position, edges.scale, edges.is_maximum, edges.descriptor))
+            faint = faint[self._near_brain(self.grid.to_world(voxels_of(faint)))]
+            more = {
+                "extras": np.concatenate([edge_marks, faint], dtype=MARK),
+                "thumbnail": self.thumbnails.of(placed),
+            }
+        return _arrays(every[every.is_blob], placement) | more
+
+    def place(self, scan: Volume, transform: np.ndarray | None) -> Placement:
+        if self.reference:
+            return place(scan, self.reference, transform)
+        if not self.placed:
+            raise InputError(
+                f"{scan.name} cannot be placed: the database has only voxel coordinates. Build it again with "
+                "a reference image (--reference) on the grid that its .key files were made from."
+            )
+        # With no image to align to, the scan is taken where it lies and its keypoints decide the fit.
+        return Placement(scan, np.eye(4) if transform is None else np.linalg.inv(transform), 1.0, False)
+
+    def at_own_resolution(self, placement: Placement) -> Volume:
+        """The scan in this space, with no more detail than the database's: detail makes keypoints."""
+        finer = placement.scan.grid.spacing.min() < 0.85 * self.scan_spacing
+        if self.scan_spacing > 1.3 and (finer or placement.moved or placement.strip_to):
+            return placement.on_grid(Grid.covering(self.grid.corners, self.scan_spacing))
+        if placement.moved or placement.strip_to or not self.reference:
+            return placement.on_grid(self.grid)
+        return placement.scan
+
+    def marks(self, points: Points) -> np.ndarray:
+        voxels = self.grid.to_voxels(points.position)
+        return described_marks(voxels, points.scale, points.is_maximum, points.descriptor)
+
+    def _describe_keys(self, file: KeyFile) -> Arrays:
+        if self.key_grid is None:
+            raise InputError(
+                f"{file.name} cannot be compared with this database, whose scans were resampled or reordered "
+                "before their keypoints were found. Give the scan itself."
+            )
+        if file.zoom != (self.key_kind or ("", 1.0))[1]:
+            raise InputError(
+                f"{file.name} was made at another resolution (featExtract -2+ or -2-) than the database. "
+                "Extract it again as the others were."
+            )
+        blank = Volume(np.broadcast_to(np.float32(0), self.key_grid.shape), self.key_grid.affine, file.name)
+        arrays = _arrays(file.keypoints_on(self.key_grid), Placement(blank, np.eye(4), 1.0, False))
+        return arrays | {"key_space": np.array(file.space)}
+
+    @cached_property
+    def _rim(self) -> Volume:
+        assert self.reference
+        template = self.reference.template
+        return Volume(
+            ndimage.maximum_filter(template.array > 0, 2 * _RIM_VOXELS + 1).view(np.uint8), template.affine
+        )
+
+    def _near_brain(self, position: np.ndarray) -> np.ndarray:
+        return sample(self._rim, position)[0] > 0.5
+
+    def to_json(self) -> dict[str, Any]:
+        grids = {"grid": self.grid, "key_grid": self.key_grid}
+        return {
+            name: grid and [list(map(int, grid.shape)), grid.affine.tolist()] for name, grid in grids.items()
+        } | {
+            "key_kind": self.key_kind and list(self.key_kind),
+            "placed": self.placed,
+            "scan_spacing": self.scan_spacing,
+        }
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        return self.reference.to_arrays() if self.reference else {}
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any], arrays: Arrays) -> "KeySpace":
+        grid, key_grid = (
+            stored[n] and Grid(tuple(stored[n][0]), np.array(stored[n][1])) for n in ("grid", "key_grid")
+        )
+        reference = Reference.from_arrays(arrays) if arrays else None
+        key_kind = stored["key_kind"] and tuple(stored["key_kind"])
+        return cls(grid, key_grid, reference, key_kind, stored["placed"], stored["scan_spacing"])
+
+
+def _arrays(keypoints: Keypoints, placement: Placement) -> dict[str, np.ndarray]:
+    if len(keypoints) < FEWEST_KEYPOINTS:
+        raise MisfitError(
+            f"{placement.scan.name} has {len(keypoints)} keypoints, and {FEWEST_KEYPOINTS} are needed. "
+            "Use a whole brain with visible structure."
+        )
+    points = Points(keypoints.position, keypoints.scale, keypoints.is_maximum, keypoints.descriptor)
+    return placement_arrays(placement) | nest("points", arrays_of(points))
