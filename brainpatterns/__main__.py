@@ -1,0 +1,5 @@
+import sys
+
+from brainpatterns.cli.main import main
+
+sys.exit(main())

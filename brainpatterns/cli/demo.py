@@ -1,0 +1,59 @@
+"""`brainpatterns demo`"""
+
+from argparse import Namespace
+from pathlib import Path
+
+import numpy as np
+
+from brainpatterns.atomic import replacing
+from brainpatterns.cli import common
+from brainpatterns.cohort.simulated import write_demo_cohort
+from brainpatterns.evaluation.figures import reach_of, slices_png
+from brainpatterns.evaluation.predicting import predict
+from brainpatterns.hmax.training import train_hmax
+from brainpatterns.imaging.phantom import LESION_CENTRE
+from brainpatterns.imaging.reading import read_volume
+from brainpatterns.imaging.writing import write_volume
+from brainpatterns.keypoints.building import build_database
+from brainpatterns.keypoints.classifier import KeypointClassifier
+from brainpatterns.learning.prediction import Predictor
+from brainpatterns.progress import Log
+
+
+def demo(options: Namespace) -> Log:
+    common.check_output(options.out, is_folder=True)
+    out, run = Path(options.out), common.run_of(options)
+    files = write_demo_cohort(out, progress=run.progress)
+    print(
+        f"Simulated a cohort in {out}. Its patients lose signal around {_place(LESION_CENTRE)}, on the left."
+    )
+    model, _ = train_hmax(files.table, "group", files.atlas, run=run)
+    model.save(out / "demo.bphmax")
+    database, _ = build_database(files.table, run=run)
+    database.save(out / "demo.bpkeys")
+    predictors: dict[str, Predictor] = {
+        "BrainHMAX": model,
+        "KeypointKDE": KeypointClassifier(database, "group", run=run),
+    }
+    for name, predictor in predictors.items():
+        control, patient = (
+            predict(predictor, scan, with_tables=False, run=run) for scan in (files.control, files.patient)
+        )
+        overlay = patient.map
+        assert overlay is not None
+        peak = overlay.grid.to_world(np.unravel_index(overlay.array.argmax(), overlay.array.shape))
+        title = f"{name} on a simulated patient. Red is evidence for patient, blue for control."
+        picture = slices_png(
+            overlay, patient.neutral, read_volume(files.patient), title, reach_of(overlay, patient.neutral)
+        )
+        write_volume(overlay, out / f"{name}_map.nii.gz")
+        with replacing(out / f"{name}_map.png") as stream:
+            stream.write(picture)
+        print(f"\n{name}\n  A new control: {control.verdict.sentence}")
+        print(f"  A new patient: {patient.verdict.sentence}")
+        print(f"  The patient's map peaks at {_place(peak)}: see {out / f'{name}_map.png'}")
+    return Log()
+
+
+def _place(point: np.ndarray) -> str:
+    return "({:.0f}, {:.0f}, {:.0f}) mm".format(*point)
