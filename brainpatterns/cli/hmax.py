@@ -12,9 +12,7 @@ from brainpatterns.progress import Log
 def train(options: Namespace) -> Log:
     common.check_output(options.out, options.table, options.atlas, options.reference)
     if options.label is None and not options.controls_only:
-        raise InputError(
-            "Name the column to predict (--label), or take every scan as a control (--controls-only)."
-        )
+        raise InputError("Name the column to predict (--label), or use controls alone (--controls-only).")
     model, log = train_hmax(
         common.cohort_of(options),
         options.label and common.label_of(options),
@@ -25,7 +23,7 @@ def train(options: Namespace) -> Log:
     )
     model.save(options.out)
     print(
-        f"Wrote {options.out}, trained on {model.settings['scans']} scans in {len(model.space.regions)} regions."
+        f"Wrote {options.out}, from {model.settings['scans']} scans and {len(model.space.regions)} regions."
     )
     return log
 

@@ -2,15 +2,18 @@
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.model_selection import GridSearchCV, PredefinedSplit
 from sklearn.preprocessing import StandardScaler
 
 from brainpatterns.evaluation.study import Study
 from brainpatterns.imaging.atlas import Atlas
 from brainpatterns.imaging.resample import resample
 from brainpatterns.imaging.thumbnail import Thumbnails
+from brainpatterns.learning.folds import deal_folds
 from brainpatterns.progress import Progress
 
 _CUBE_VOXELS = 6
+_FEW_FEATURES = 2000
 
 
 def regional_means(
@@ -35,10 +38,14 @@ def linear_baseline(study: Study, name: str, features: np.ndarray, progress: Pro
     def predict(train: np.ndarray, test: np.ndarray) -> np.ndarray:
         adjusted, scaler = study.adjusted(features, train), StandardScaler(copy=False)
         known, unknown = scaler.fit_transform(adjusted[train]), scaler.transform(adjusted[test])
+        values = study.label.values[train]
         if not study.label.classes:
-            ridge = RidgeCV(np.logspace(-1, 6, 15)).fit(known, study.label.values[train])
-            return ridge.predict(unknown)[:, None]
+            return RidgeCV(np.logspace(-1, 6, 15)).fit(known, values).predict(unknown)[:, None]
         logistic = LogisticRegression(class_weight="balanced", max_iter=2000)
-        return logistic.fit(known, study.label.values[train]).predict_proba(unknown)
+        # Strength matters for a few regions. Among thousands of voxels it changes little and costs much.
+        if known.shape[1] < _FEW_FEATURES:
+            folds = PredefinedSplit(deal_folds(values, study.people[train], 3))
+            logistic = GridSearchCV(logistic, {"C": np.logspace(-3, 1, 5)}, scoring="neg_log_loss", cv=folds)
+        return logistic.fit(known, values).predict_proba(unknown)
 
     return study.cross_validate(name, predict, progress)

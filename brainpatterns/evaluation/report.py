@@ -104,7 +104,8 @@ def _maps(findings: "Findings") -> list[bytes]:
 
 
 def _head(table: Table) -> Table:
-    return {name: cells[:_SHOWN_ROWS] for name, cells in table.items() if any(cell != "" for cell in cells)}
+    head = {name: cells[:_SHOWN_ROWS] for name, cells in table.items() if any(cell != "" for cell in cells)}
+    return head | {axis: [round(mm) for mm in head[axis]] for axis in "RAS" if axis in head}
 
 
 def _embedded(picture: bytes, kind: str) -> str:
@@ -113,5 +114,5 @@ def _embedded(picture: bytes, kind: str) -> str:
 
 def _shown(cell: object) -> str:
     if isinstance(cell, float):
-        return f"{cell:.1e}" if 0 < abs(cell) < 0.001 else f"{cell:.3f}" if abs(cell) < 10 else f"{cell:.1f}"
+        return f"{cell:.1e}" if 0 < abs(cell) < 0.001 else f"{cell:.3f}"
     return "" if cell is None else str(cell)

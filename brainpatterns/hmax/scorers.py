@@ -48,9 +48,9 @@ class SiteScorer:
         return self.describer_for(self.space)
 
     def site_evidence(self, features: np.ndarray, focus: int | None = None) -> tuple[np.ndarray, float]:
-        """Each site's part in the score, and the baseline."""
+        """Each site's part in the score by kind of channel, and the baseline."""
         terms = self.linear.terms(features, focus)
-        return self.space.sites.by_site(terms.weights * (features - terms.centre)).sum(axis=1), terms.baseline
+        return self.space.sites.by_block(terms.weights * (features - terms.centre)), terms.baseline
 
     def judge(self, features: np.ndarray, label: Label) -> Judgement:
         sites = self.space.sites
@@ -64,7 +64,7 @@ class SiteScorer:
             image,
             {"evidence": self.space.region_sums(image)},
             sites.voxels.reshape(-1, 3),
-            {"evidence": evidence.ravel(), "score": difference.ravel()},
+            {"evidence": evidence.sum(axis=0).ravel(), "score": difference.ravel()},
         )
 
     def to_arrays(self) -> dict[str, np.ndarray]:

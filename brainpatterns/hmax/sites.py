@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import ndimage
 
 from brainpatterns.hmax.gabor import BANDS, Gabor
 from brainpatterns.hmax.layers import Layers
@@ -24,10 +25,15 @@ _CHANNELS = (2, 3, 3)
 
 @dataclass(frozen=True, eq=False)
 class Sites:
-    """A lattice over `mask`, symmetric about the plane at first index `midline`."""
+    """A lattice over `mask`, symmetric about the plane at first index `midline`.
+
+    If `brain` is given, features are relative to the mean local maximum in it. Unlike the mean
+    intensity, that does not depend on how much of a brain is cortex.
+    """
 
     mask: np.ndarray
     midline: int
+    brain: np.ndarray | None
 
     @cached_property
     def _tents(self) -> list[np.ndarray]:
@@ -69,11 +75,13 @@ class Sites:
         # Doubled, so that it varies about as much as the intensity that it is grouped with.
         contrast = 2 * (layers.blurred(_CENTRE) - layers.blurred(_SURROUND))
         # A local maximum reads the cortex's own level, however thick it is and wherever it folds.
-        pooled = [self.pool(layers.local_maximum(channel, _MAX_GRID)) for channel in (image, contrast)]
+        peaks = layers.local_maximum(image, _MAX_GRID)
+        level = 1.0 if self.brain is None else peaks[self.brain].mean()
+        pooled = [self.pool(peaks), self.pool(layers.local_maximum(contrast, _MAX_GRID))]
         for gabor in _GABORS:
             # Half-wave rectified, for the dark sheets that sulci and ventricles make.
             pooled += [self.pool(np.minimum(response, 0)) for response in layers.along_axes(gabor)]
-        return np.concatenate(pooled, axis=1).astype(np.float16)
+        return (np.concatenate(pooled, axis=1) / level).astype(np.float16)
 
     def by_site(self, values: np.ndarray) -> np.ndarray:
         """Per-feature values as (2, channels, pairs)."""
@@ -83,10 +91,31 @@ class Sites:
         """The mean strength of the Gabor channels at each site."""
         return -self.by_site(features)[:, _CHANNELS[0] :].mean(axis=1, dtype=np.float32)
 
+    def by_block(self, values: np.ndarray) -> np.ndarray:
+        """Per-feature values summed over each kind of channel, as (kinds, 2, pairs)."""
+        return np.add.reduceat(self.by_site(values), np.cumsum((0, *_CHANNELS[:-1])), axis=1).swapaxes(0, 1)
+
     def spread(self, amounts: np.ndarray) -> np.ndarray:
-        """Share each site's amount (2, pairs) among the voxels that it was pooled from, losing none."""
-        cover = self._cover[self._pairs]
-        return self._unpool(np.divide(amounts, cover, out=np.zeros_like(cover), where=cover > 0))
+        """Share `by_block` amounts among the voxels that they were computed from, losing none.
+
+        A filter responds most around the rim of a change, and its envelope takes that back to the middle.
+        """
+        image = np.zeros(self.mask.shape, np.float32)
+        for amount, (fields, cover) in zip(amounts, self._receptive_fields, strict=True):
+            lattice = np.zeros_like(self._cover)
+            lattice[self._pairs] = np.divide(amount, cover, out=np.zeros_like(cover), where=cover > 0)
+            image += multiply_axes(lattice, [field.T for field in fields])
+        return image * self.mask
+
+    @cached_property
+    def _receptive_fields(self) -> list[tuple[list[np.ndarray], np.ndarray]]:
+        """By kind of channel: the tents widened by its envelope, and how much of the mask each covers."""
+        found = []
+        for gabor in (BANDS[0].filters[1], *_GABORS):
+            envelope = gabor.factor(0).real
+            fields = [ndimage.convolve1d(tent, envelope, mode="constant") for tent in self._tents]
+            found.append((fields, multiply_axes(self.mask, fields)[self._pairs]))
+        return found
 
     def interpolate(self, levels: np.ndarray) -> np.ndarray:
         """Blend the sites' levels (2, pairs) into an image of the same units."""

@@ -64,7 +64,9 @@ class Space:
 
     @cached_property
     def sites(self) -> Sites:
-        return Sites(self.mask, round(np.nonzero(self.brain)[0].mean()))
+        return Sites(
+            self.mask, round(np.nonzero(self.brain)[0].mean()), None if self.normalisers else self.brain
+        )
 
     @property
     def region_names(self) -> list[str]:

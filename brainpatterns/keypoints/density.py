@@ -60,7 +60,8 @@ class Lattice:
 
     @property
     def blocks(self) -> list[int]:
-        return [2 * self._count * SHAPE_LENGTHS[kind] for kind in self.kinds]
+        """One for each kind and polarity."""
+        return [self._count * SHAPE_LENGTHS[kind] for kind in self.kinds for _ in range(2)]
 
     def features(self, marks: np.ndarray) -> np.ndarray:
         """One scan's features, as (2 hemispheres, features)."""
@@ -93,7 +94,7 @@ class Lattice:
         """Per-feature values with a row for each column of `_shares`."""
         table = np.zeros((2, len(self.kinds), 2 * self._count, 8), np.float32)
         for kind, block in zip(
-            self.kinds, np.split(values, np.cumsum(self.blocks)[:-1], axis=1), strict=True
+            self.kinds, np.split(values, np.cumsum(self.blocks)[1:-1:2], axis=1), strict=True
         ):
             table[:, kind, :, : SHAPE_LENGTHS[kind]] = block.reshape(2, -1, SHAPE_LENGTHS[kind])
         return table.reshape(-1, 8)

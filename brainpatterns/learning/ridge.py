@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
 from brainpatterns.learning.folds import deal_folds
@@ -19,8 +20,9 @@ from brainpatterns.progress import Progress, silent, steps
 SHARD = 500
 _SPREAD_FLOOR = 0.3  # of a block's mean spread, so that nearly constant features are not blown up
 _MINOR_SHARE = 0.2  # of the hemispheres' difference when their sum leads, and the reverse
-_SHARPNESS = 30  # a block counts as this power of its held-out correlation with the label
-_PENALTIES = (0.01, 0.3, 3.0)  # relative to a subject's mean squared length
+_SHARPNESS = 100  # the power of their merit that options are blended by; the best alone is noisier
+_POWERS = (0, 10, 40)  # of a block's merit, to give its share
+_PENALTIES = (0.1, 1.0, 3.0)  # relative to a subject's mean squared length
 _FOCAL_GAIN = 3.0
 _FOCAL_MUST_LEAVE = 0.7  # of the held-out error, or the focal features are not worth their noise
 _FREE_OFFSET = 10.0
@@ -111,13 +113,23 @@ class _Shard:
         spans = [slice(end - length, end) for end, length in zip(np.cumsum(blocks), blocks, strict=True)]
         kernels = np.array([[self._block_kernel(row, span) for row in (0, 1)] for span in spans])
         mixes = np.array([[1, _MINOR_SHARE], [_MINOR_SHARE, 1]]) / (1 + _MINOR_SHARE)
-        merit = [[self._merit(np.tensordot(mix, pair, 1), 0.3) for mix in mixes] for pair in kernels]
-        shares = (np.maximum(merit, 0.05) ** _SHARPNESS) @ mixes
-        shares /= shares.sum()
+        merits = np.array(
+            [[self._merit(np.tensordot(mix, pair, 1), 0.3) for mix in mixes] for pair in kernels]
+        )
+        sided = np.array([_blend(mixes, merit) for merit in merits])
+        # Blocks may add to each other or the best may stand alone, so both extremes and the middle are tried.
+        options = [np.maximum(merits.max(axis=1, keepdims=True), 0.05) ** power * sided for power in _POWERS]
+        options = [option / option.sum() for option in options]
+        shares = _blend(options, [self._merit(np.tensordot(option, kernels, 2), 0.3) for option in options])
         for span, share in zip(spans, shares, strict=True):
             self._prior[:, span] *= share[:, None].astype(np.float32)
         kernel = np.tensordot(shares, kernels, 2)
-        self._kernel = _penalised(kernel, max(_PENALTIES, key=lambda penalty: self._merit(kernel, penalty)))
+        penalties = list(_PENALTIES)
+        if wanted.shape[1] == 1:
+            # With so many features, their noise is a penalty already, and too much of one for exact numbers.
+            penalties[:2] = [0.01 - np.linalg.eigvalsh(kernel)[1] / 2]
+        merits = np.array([self._merit(kernel, penalty) for penalty in penalties])
+        self._kernel = _penalised(kernel, float(_blend(penalties, merits)))
 
     def solve(self, strata: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The weights, the offset, and each subject's held-out scores."""
@@ -163,6 +175,7 @@ class _Shard:
         return self._wanted - errors
 
     def _merit(self, kernel: np.ndarray, penalty: float) -> float:
+        """The correlation of held-out scores with the label."""
         return self._correlation(self._left_out(_penalised(kernel, penalty)))
 
     def _correlation(self, scores: np.ndarray) -> float:
@@ -200,6 +213,10 @@ class _Shard:
         excess = (explained[focal] - chance) / (1 - chance)
         share = excess * excess.max(initial=0) / (excess.sum() or 1)
         return focal, (_FOCAL_GAIN * share * count / squares[focal]).astype(np.float32)
+
+
+def _blend(options: ArrayLike, merits: ArrayLike) -> np.ndarray:
+    return np.average(np.asarray(options), axis=0, weights=np.maximum(merits, 0.05) ** _SHARPNESS)
 
 
 def _penalised(kernel: np.ndarray, penalty: float) -> np.ndarray:
