@@ -43,8 +43,9 @@ class Placement:
     def on_grid(self, grid: Grid) -> Volume:
         """The scan on a grid in the reference's space, looking as the cohort's scans do."""
         # On a grid like its own an aligned scan is not interpolated, so a moved one must not be smoother.
+        # A whole head is the exception: the cohort's brains were interpolated from such scans too.
         alike = np.allclose(np.log(self.scan.grid.spacing / grid.spacing.mean()), 0, atol=0.3)
-        placed = resample(self.scan, grid, self.to_scan, sharp=self.moved and alike)
+        placed = resample(self.scan, grid, self.to_scan, sharp=self.moved and alike and not self.strip_to)
         if self._outline is None:
             return placed
         return Volume(

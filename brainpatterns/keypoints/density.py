@@ -18,7 +18,8 @@ from brainpatterns.keypoints.marks import DESCRIBED, FAINT, SHAPE_LENGTHS, mirro
 from brainpatterns.learning.linear import LinearModel
 from brainpatterns.storage import Arrays, nest, unnest
 
-_NODE_MM = 8.0
+# Nodes lie closer when only featExtract's few keypoints are there to tell where things are.
+_NODE_MM = {(DESCRIBED,): 6.0, (DESCRIBED, FAINT): 8.0}
 _ABSENT = 0.3  # a node's weight of "no keypoint here", which also tempers the nodes that few reach
 _SURVEYED_SUBJECTS = 60
 _CORNERS = np.array(list(itertools.product((0, 1), repeat=3)))
@@ -39,20 +40,23 @@ class Lattice:
     @classmethod
     def over(cls, database: Database, with_extras: bool) -> "Lattice":
         """The lattice points that the database's keypoints reach. No labels are involved."""
-        grid = database.space.grid
+        grid, kinds = database.space.grid, (DESCRIBED, FAINT) if with_extras else (DESCRIBED,)
+        step = _NODE_MM[kinds]
         marks = (marks_of(database, subject, with_extras) for subject in database.sample(_SURVEYED_SUBJECTS))
         position = grid.to_world(voxels_of(np.concatenate(list(marks))))
         # Templates put the midline at zero, and that is more exact than the keypoints' middle.
         middle = float(np.mean(np.percentile(position[:, 0], [10, 90])))
-        origin = np.r_[
-            middle if abs(middle) > 4 else 0, np.floor(position[:, 1:].min(axis=0) / _NODE_MM) * _NODE_MM
-        ]
-        cells = np.floor(_folded(position, origin)).astype(int)
+        origin = np.r_[middle if abs(middle) > 4 else 0, np.floor(position[:, 1:].min(axis=0) / step) * step]
+        cells = np.floor(_folded(position, origin, step)).astype(int)
         occupied = np.zeros(cells.max(axis=0) + 2, bool)
         occupied[tuple(cells.T)] = True
         reached = np.any([np.roll(occupied, corner, (0, 1, 2)) for corner in _CORNERS], axis=0)
         nodes = np.where(reached, np.cumsum(reached).reshape(reached.shape) - 1, -1)
-        return cls(grid, origin, nodes, (DESCRIBED, FAINT) if with_extras else (DESCRIBED,))
+        return cls(grid, origin, nodes, kinds)
+
+    @property
+    def _step(self) -> float:
+        return _NODE_MM[self.kinds]
 
     @cached_property
     def _count(self) -> int:
@@ -81,13 +85,13 @@ class Lattice:
         expected = (by_node * self._by_node(centre)).sum(axis=1) / totals
         own = ((shares @ (by_node / np.sqrt(totals)[:, None])) * shapes).sum(axis=1) - shares @ expected
         absent = -_ABSENT * expected.reshape(2, -1, self._count).sum(axis=1).ravel()
-        offsets = np.argwhere(self.nodes >= 0) * _NODE_MM
+        offsets = np.argwhere(self.nodes >= 0) * self._step
         position = [
             self.grid.to_world(voxels_of(marks)),
             self.origin + offsets * [-1, 1, 1],
             self.origin + offsets,
         ]
-        scale = np.r_[marks["scale"].astype(float), np.full(len(absent), _NODE_MM / 2)]
+        scale = np.r_[marks["scale"].astype(float), np.full(len(absent), self._step / 2)]
         return np.r_[own, absent].astype(float), np.vstack(position), scale
 
     def _by_node(self, values: np.ndarray) -> np.ndarray:
@@ -105,9 +109,9 @@ class Lattice:
         right = position[:, 0] > self.origin[0]
         # A rim of unused points catches whatever falls outside the lattice.
         rimmed = np.pad(self.nodes, 2, constant_values=-1)
-        place = np.clip(_folded(position, self.origin) + 2, 0, np.array(rimmed.shape) - 1.001).astype(
-            np.float32
-        )
+        place = np.clip(
+            _folded(position, self.origin, self._step) + 2, 0, np.array(rimmed.shape) - 1.001
+        ).astype(np.float32)
         cells = place.astype(int)
         strides = np.array(rimmed.strides) // rimmed.itemsize
         nodes = rimmed.take((cells @ strides)[:, None] + _CORNERS @ strides)
@@ -126,9 +130,9 @@ class Lattice:
         return matrix, shapes / 127
 
 
-def _folded(position: np.ndarray, origin: np.ndarray) -> np.ndarray:
+def _folded(position: np.ndarray, origin: np.ndarray, step: float) -> np.ndarray:
     """Lattice coordinates, with both hemispheres on one side."""
-    place = (position - origin) / _NODE_MM
+    place = (position - origin) / step
     place[:, 0] = np.abs(place[:, 0])
     return place
 

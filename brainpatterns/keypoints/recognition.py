@@ -12,7 +12,8 @@ from brainpatterns.storage import arrays_of
 _PANEL_SUBJECTS = 16
 _PROBES = 250
 _CLOSE_MM = 7.0
-LOWEST_FIT = 0.25
+LOWEST_FIT = 0.2
+_LARGEST_SHIFT_MM = 3.0
 _LEAST_OF_A_HALF = 0.25  # of the share of keypoints that the panel has there
 
 
@@ -38,14 +39,18 @@ class Panel:
         probes = _probes(points)
         voters = np.arange(self.count) != subject if subject in self.index.subject else None
         best = self.index.search(probes, 0.0, 1, voters=voters)[:, 0]
-        apart = np.linalg.norm(self.index.points.position[best] - probes.position, axis=1)
-        fit = float(np.mean((best >= 0) & (apart < _CLOSE_MM)))
+        offsets = (self.index.points.position[best] - probes.position)[best >= 0]
+        fit = float(np.sum(np.linalg.norm(offsets, axis=1) < _CLOSE_MM) / len(probes))
         above = (points.position > np.median(self.index.points.position[::16], axis=0)).mean(axis=0)
         remedy = "Use a whole brain of the same modality, aligned as the others are, or give the scan itself."
         if fit < LOWEST_FIT:
             raise MisfitError(
                 f"{name} does not fit the database: {fit:.0%} of its keypoints match in place, and "
                 f"{LOWEST_FIT:.0%} are needed. {remedy}"
+            )
+        if (shift := np.linalg.norm(np.median(offsets, axis=0))) > _LARGEST_SHIFT_MM:
+            raise MisfitError(
+                f"{name} does not fit the database: it lies {shift:.0f} mm or more off. {remedy}"
             )
         if np.minimum(above, 1 - above).min() < _LEAST_OF_A_HALF / 2:
             raise MisfitError(f"{name} does not fit the database: half the brain has few keypoints. {remedy}")

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
 
 from brainpatterns.cohort.cache import digest
 from brainpatterns.cohort.measuring import Reading, placement_arrays
@@ -26,7 +25,7 @@ from brainpatterns.keypoints.points import Keypoints
 from brainpatterns.storage import Arrays, arrays_of, nest, unnest
 
 FEWEST_KEYPOINTS = 20
-_RIM_VOXELS = 3  # of the reference: keypoints on the brain's surface lie just outside its mask
+_SURFACE = 0.45  # the reference's depth, half a millimetre outside its brain
 
 
 def is_key_file(source: object) -> bool:
@@ -83,12 +82,11 @@ class KeySpace:
         placement = self.place(reading.volume(source), reading.transform)
         placed = self.at_own_resolution(placement)
         every, faint = extract_all(resample(placed, self.grid), threads)
-        more = {}
+        every, more = every[self._in_brain(every.position)], {}
         if self.thumbnails:
-            every = every[self._near_brain(every.position)]
             edges = every[~every.is_blob]
             edge_marks = self.marks(Points(edges.position, edges.scale, edges.is_maximum, edges.descriptor))
-            faint = faint[self._near_brain(self.grid.to_world(voxels_of(faint)))]
+            faint = faint[self._in_brain(self.grid.to_world(voxels_of(faint)))]
             more = {
                 "extras": np.concatenate([edge_marks, faint], dtype=MARK),
                 "thumbnail": self.thumbnails.of(placed),
@@ -131,19 +129,18 @@ class KeySpace:
                 "Extract it again as the others were."
             )
         blank = Volume(np.broadcast_to(np.float32(0), self.key_grid.shape), self.key_grid.affine, file.name)
-        arrays = _arrays(file.keypoints_on(self.key_grid), Placement(blank, np.eye(4), 1.0, False))
+        keypoints = file.keypoints_on(self.key_grid)
+        arrays = _arrays(
+            keypoints[self._in_brain(keypoints.position)], Placement(blank, np.eye(4), 1.0, False)
+        )
         return arrays | {"key_space": np.array(file.space)}
 
-    @cached_property
-    def _rim(self) -> Volume:
-        assert self.reference
-        template = self.reference.template
-        return Volume(
-            ndimage.maximum_filter(template.array > 0, 2 * _RIM_VOXELS + 1).view(np.uint8), template.affine
-        )
-
-    def _near_brain(self, position: np.ndarray) -> np.ndarray:
-        return sample(self._rim, position)[0] > 0.5
+    def _in_brain(self, position: np.ndarray) -> np.ndarray:
+        """Keypoints beyond the brain's surface show a face, or how the skull was stripped."""
+        if self.reference is None:
+            return np.ones(len(position), bool)
+        depth = Volume(self.reference.target.depth, self.reference.template.affine)
+        return sample(depth, position)[0] > _SURFACE
 
     def to_json(self) -> dict[str, Any]:
         grids = {"grid": self.grid, "key_grid": self.key_grid}
@@ -171,8 +168,8 @@ class KeySpace:
 def _arrays(keypoints: Keypoints, placement: Placement) -> dict[str, np.ndarray]:
     if len(keypoints) < FEWEST_KEYPOINTS:
         raise MisfitError(
-            f"{placement.scan.name} has {len(keypoints)} keypoints, and {FEWEST_KEYPOINTS} are needed. "
-            "Use a whole brain with visible structure."
+            f"{placement.scan.name} has {len(keypoints)} keypoints in the brain, and "
+            f"{FEWEST_KEYPOINTS} are needed. Use a whole brain with visible structure."
         )
     points = Points(keypoints.position, keypoints.scale, keypoints.is_maximum, keypoints.descriptor)
     return placement_arrays(placement) | nest("points", arrays_of(points))
