@@ -1,0 +1,89 @@
+"""BrainHMAX's settings, and the jobs that they describe."""
+
+from typing import Annotated
+
+from slicer.parameterNodeWrapper import Choice, WithinRange, parameterNodeWrapper
+
+from brainpatterns.scene.views import show_layers
+from brainpatterns.scene.volumes import put_volume, volume_of
+from brainpatterns.ui.jobs import Job, Values
+from brainpatterns.ui.logic import SharedLogic
+from brainpatterns.ui.parameters import SharedParameters, items_in, path_in
+
+_Angle = Annotated[int, Choice([0, 45, 90, 135])]
+
+
+@parameterNodeWrapper
+class BrainHMAXParameters(SharedParameters):
+    model: str
+    regions: list[str]
+    normaliseTo: str
+    controlsOnly: bool
+    templates: Annotated[int, WithinRange(1, 1000)] = 100
+    useNetwork: bool
+    compareRegions: str
+
+    layer: Annotated[str, Choice(["S1", "C1"])] = "S1"
+    band: Annotated[int, WithinRange(1, 8)] = 2
+    theta: _Angle = 0
+    phi: _Angle = 90
+    largerFilter: bool
+
+
+class BrainHMAXLogic(SharedLogic):
+    parameter_class = BrainHMAXParameters
+    suffix = ".bphmax"
+    marked_table = "templates"
+
+    def predictor(self) -> Values:
+        return {"model": path_in(self.parameters.model)}
+
+    def describeModel(self) -> Job:
+        return self.job("hmax.describe", **self.predictor())
+
+    def listRegions(self) -> Job:
+        return self.job("hmax.regions", atlas=self.atlas())
+
+    def train(self) -> Job:
+        out = self.output()
+        training = self._training(self.parameters.controlsOnly)
+        return self.job(
+            "hmax.train", lambda result: self.parameters.setValue("model", out), out=out, **training
+        )
+
+    def evaluate(self, quick: bool = False) -> Job:
+        others = items_in(self.parameters.compareRegions)
+        return self.study_job(
+            "hmax.evaluate", quick, other_regions=others, **self._training(controlsOnly=False)
+        )
+
+    def showLayer(self) -> Job:
+        given = self.parameters
+        scan, title = given.scan, f"{given.layer} band {given.band}, θ {given.theta}°, φ {given.phi}°"
+        choice = {name: given.getValue(name) for name in ("layer", "band", "theta", "phi")}
+
+        def show(result: Values) -> None:
+            node = put_volume(self.display.results, "layer", title, result["layer"])
+            show_layers(scan, node, 1.0)
+
+        return self.job(
+            "hmax.layer", show, scan=volume_of(scan), choice=choice | {"larger": given.largerFilter}
+        )
+
+    def _training(self, controlsOnly: bool) -> Values:
+        given = self.parameters
+        return {
+            "cohort": self.cohort(),
+            "label": self.label(),
+            "atlas": self.atlas(),
+            "reference": path_in(given.reference),
+            "settings": {
+                "method": self.method(),
+                "regions": list(given.regions),
+                "normalise_to": items_in(given.normaliseTo),
+                "controls_only": controlsOnly,
+                "templates": given.templates,
+                "classifier": "network" if given.useNetwork else "logistic",
+                "seed": given.seed,
+            },
+        }

@@ -1,0 +1,46 @@
+"""The BrainHMAX panel."""
+
+from slicer.i18n import tr as _
+
+from BrainHMAXLib.logic import BrainHMAXLogic
+from BrainHMAXLib.regions import RegionPicker
+from brainpatterns.ui.actions import Need
+from brainpatterns.ui.panel import SharedWidget
+from brainpatterns.ui.preview import Preview
+
+
+class BrainHMAXWidget(SharedWidget):
+    logic_class = BrainHMAXLogic
+
+    def add_actions(self) -> None:
+        ui, logic = self.ui, self.logic
+        cohort = [self.need("table", _("a table")), self.need("atlas", _("an atlas"))]
+        label = self.need("label", _("a label"))
+        labelOrControls: Need = (lambda: logic.parameters.label or logic.parameters.controlsOnly, label[1])
+        self.add_shared_actions([self.need("model", _("a model"))], [*cohort, label])
+        self.actions.add(
+            ui.trainButton,
+            lambda: self.saving(logic.output(), logic.train),
+            *cohort,
+            labelOrControls,
+            self.need("save_as", _("a file to save as")),
+        )
+        self.actions.add(ui.layerButton, logic.showLayer, self.need("scan", _("a scan")))
+        ui.show_points.text = _("Mark the strongest templates")
+
+        self._regions = RegionPicker(ui, logic)
+        self.preview_cohort(self.offer_labels)
+        self.previews += [
+            Preview(ui.modelSummary, lambda: self.file_key("model"), logic.describeModel),
+            Preview(ui.atlasSummary, self._atlasKey, logic.listRegions, self._regions.offer),
+        ]
+
+    def refresh(self) -> None:
+        super().refresh()
+        self._regions.refresh()
+        for widget in (self.ui.templates, self.ui.useNetwork):
+            widget.enabled = self.logic.parameters.as_published
+
+    def _atlasKey(self) -> object:
+        atlas = self.logic.parameters.atlas
+        return atlas and (atlas.GetID(), self.file_key("atlas_names"))

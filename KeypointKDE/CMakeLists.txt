@@ -1,0 +1,1 @@
+brainpatterns_add_module(KeypointKDE)

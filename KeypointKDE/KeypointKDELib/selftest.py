@@ -1,0 +1,12 @@
+"""KeypointKDE's self-test."""
+
+from slicer.ScriptedLoadableModule import ScriptedLoadableModuleTest
+
+from brainpatterns.ui.selftest import check_module
+from KeypointKDELib.logic import KeypointKDELogic
+
+
+class KeypointKDETest(ScriptedLoadableModuleTest):
+    def test_aDatabaseFindsThePlantedLoss(self) -> None:
+        logic = KeypointKDELogic()
+        check_module(self, logic, logic.build)

@@ -1,0 +1,58 @@
+"""The nodes that hold a module's results, which a rerun reuses."""
+
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import slicer
+
+# MRML's classes have no type stubs.
+Node: TypeAlias = Any
+
+# On every result node, with the module's name as its value.
+OWNER = "BrainPatterns.Owner"
+# Likewise, on the maps and tables that the panel offers to show.
+LISTED = "BrainPatterns.Listed"
+
+
+class Results:
+    """Nodes by role. The parameter node refers to them, so they are found again in a saved scene."""
+
+    def __init__(self, parameter_node: Node, module: str) -> None:
+        self._holder, self.module = parameter_node, module
+
+    def find(self, role: str) -> Node | None:
+        return self._holder.GetNodeReference(f"result.{role}")
+
+    def node(self, role: str, class_name: str, title: str, listed: bool = False) -> Node:
+        """The node in this role, made if there is none."""
+        node = self.find(role)
+        if node is None:
+            scene = self._holder.GetScene()
+            node = scene.CreateNodeByClass(class_name)
+            node.UnRegister(None)  # Python holds the only reference until the scene does.
+            node.SetAttribute(OWNER, self.module)
+            node.SetAttribute(LISTED, self.module if listed else None)
+            node.SetHideFromEditors(False)  # A hidden colour table is not saved.
+            scene.AddNode(node)
+            self._holder.SetNodeReferenceID(f"result.{role}", node.GetID())
+        node.SetName(f"{self.module} {title}")
+        return node
+
+    def numbered(self, role: str, first: int = 0) -> Iterator[Node]:
+        """The nodes in the roles `role`0, `role`1 and so on."""
+        while node := self.find(f"{role}{first}"):
+            yield node
+            first += 1
+
+    def remove(self, *nodes: Node | None) -> None:
+        for node in filter(None, nodes):
+            self._holder.GetScene().RemoveNode(node)
+
+
+def is_scan(node: Node | None) -> bool:
+    """Whether a node is the user's own greyscale volume, rather than a labelmap or a result."""
+    return bool(node and node.GetClassName() == "vtkMRMLScalarVolumeNode" and not node.GetAttribute(OWNER))
+
+
+def nodes_of(class_name: str) -> list[Node]:
+    return slicer.util.getNodesByClass(class_name)

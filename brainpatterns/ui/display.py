@@ -1,0 +1,184 @@
+"""Putting the worker's results in the scene, and in front of the user."""
+
+from typing import Any
+
+import qt
+import slicer
+from slicer.i18n import tr as _
+
+from brainpatterns.errors import InputError
+from brainpatterns.imaging.volume import Volume
+from brainpatterns.scene import overlay, plots, views
+from brainpatterns.scene.nodes import Node, Results, nodes_of
+from brainpatterns.scene.surfaces import remove_surfaces, show_surfaces
+from brainpatterns.scene.tables import put_points, put_table
+from brainpatterns.scene.volumes import follow, move_by_hand, put_volume
+from brainpatterns.ui.jobs import Values
+
+_MOST_POINTS = 30
+_STUDY_TABLES = ("regions", "keypoints", "methods", "predictions")
+
+
+class Display:
+    """Every method also works with no main window."""
+
+    def __init__(self, results: Results, parameters: Any, marked_table: str) -> None:
+        self.results, self._given, self._marked_table = results, parameters, marked_table
+
+    def put_prediction(self, result: Values, scan: Node) -> None:
+        _check_present(scan)
+        verdict, name = result["verdict"], scan.GetName()
+        legend = _legend(verdict["towards"], verdict["against"], result["neutral"])
+        caption = overlay.Caption(
+            f"{name}: {verdict['sentence']}", result["remarks"], legend, result["neutral"], result["reach"]
+        )
+        node = overlay.put_map(self.results, "map", _("evidence"), result["map"], caption, scan)
+        follow(node, scan)
+        _breathe()
+        tables = [put_table(self.results, kind, kind, table) for kind, table in result["tables"].items()]
+        axis = _("Score (higher: {towards})").format(towards=verdict["towards"])
+        plot = plots.put_plot(
+            self.results,
+            "cohort",
+            _("scan among the cohort"),
+            (axis, _("People")),
+            *plots.histograms(verdict["cohort"], verdict["score"], _("this scan")),
+        )
+        plot.SetTitle(_("This scan among the cohort"))
+        # A number's score is its estimate, which is above or below the cohort's rather than zero.
+        middle = _mean(verdict["cohort"]) if verdict["interval"] else 0
+        self._present(node, tables[0], plot, 1 if verdict["score"] >= middle else -1)
+
+    def put_study(self, result: Values) -> None:
+        results, neutral = self.results, result["neutral"]
+        background = result["background"] and self._put_reference(result["background"])
+        groups = [name for name, _volume, _reach in result["maps"][:-1]]
+        maps = []
+        for number, (name, volume, reach) in enumerate(result["maps"]):
+            if number == len(groups):
+                title, legend = _("group difference"), _legend(_("tells apart"), _("misleads"), neutral)
+            else:
+                title = _("group map of {name}").format(name=name)
+                ends = (groups[1], groups[0]) if len(groups) == 2 else (name, _("the rest"))
+                legend = _legend(*ends, neutral)
+            caption = overlay.Caption(result["message"], [], legend, neutral, reach)
+            maps.append(overlay.put_map(results, f"group{number}", title, volume, caption, background))
+            _breathe()
+        results.remove(*results.numbered("group", len(maps)))
+        results.remove(
+            *(results.find(f"study.{kind}") for kind in _STUDY_TABLES if kind not in result["tables"])
+        )
+        tables = {
+            kind: put_table(results, f"study.{kind}", _("study {kind}").format(kind=kind), table)
+            for kind, table in result["tables"].items()
+        }
+        plot = None
+        if result["roc"]:
+            axes = _("False positive rate"), _("True positive rate")
+            plot = plots.put_plot(results, "roc", _("ROC curves"), axes, result["roc"])
+        else:
+            plots.remove_plot(results, "roc")
+        self._present(maps[-1], tables.get("regions", tables["methods"]), plot, 1)
+
+    def put_batch(self, result: Values) -> None:
+        self._given.shown_table = put_table(self.results, "batch", _("batch predictions"), result["table"])
+
+    def put_alignment(self, result: Values) -> None:
+        aligned = put_volume(self.results, "aligned", _("aligned scan"), result["aligned"])
+        aligned.GetDisplayNode().SetAndObserveColorNodeID("vtkMRMLColorTableNodeGreen")
+        self.show_volumes(self._put_reference(result["reference"]), aligned, 0.5)
+
+    def put_handles(self, result: Values, scan: Node) -> None:
+        """Move the scan itself onto the reference, under a transform that can be dragged."""
+        _check_present(scan)
+        transform = move_by_hand(scan, result["to_reference"])
+        transform.CreateDefaultDisplayNodes()
+        transform.GetDisplayNode().SetEditorVisibility(True)
+        transform.GetDisplayNode().SetEditorScalingSliceEnabled(True)
+        self._given.by_hand = True
+        self.show_volumes(self._put_reference(result["reference"]), scan, 0.5)
+        result["message"] = _(
+            "Drag the handles in the slice views, or edit “{name}” in the Transforms module, until the scan "
+            "lies on the reference. Then classify it."
+        ).format(name=transform.GetName())
+
+    def show_volumes(self, background: Node | None, foreground: Node | None, opacity: float) -> None:
+        views.show_layers(background, foreground, opacity)
+        if slicer.app.layoutManager():
+            slicer.util.resetSliceViews()
+
+    def show_map(self, sign: int = 1) -> None:
+        """Show the chosen map over its scan, at the place of its strongest evidence for one side."""
+        if node := self._given.shown_map:
+            self.colour_map(self._given.threshold)
+            overlay.add_legend(node)
+            self.show_volumes(overlay.background_of(node), node, self._given.opacity / 100)
+            views.jump_to(overlay.peak_of(node, sign))
+
+    def colour_map(self, threshold_percent: float) -> None:
+        node, threshold = self._given.shown_map, threshold_percent / 100
+        if node:
+            overlay.colour(self.results, node, threshold)
+        if node and self._given.show_3d:
+            show_surfaces(self.results, node, threshold)
+        else:
+            remove_surfaces(self.results)
+
+    def fade_map(self, opacity_percent: float) -> None:
+        if node := self._given.shown_map:
+            views.set_opacity(node, opacity_percent / 100)
+
+    def show_points(self, shown: bool) -> None:
+        table = self.results.find(self._marked_table)
+        if table and shown:
+            put_points(
+                self.results, _("strongest {kind}").format(kind=self._marked_table), table, _MOST_POINTS
+            )
+        else:
+            self.results.remove(self.results.find("points"))
+
+    def arrange_views(self) -> None:
+        """Three slices, and the 3D view or the plot beside them."""
+        manager, plot = slicer.app.layoutManager(), self._given.shown_plot
+        if manager and self._given.show_3d:
+            manager.setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
+            manager.threeDWidget(0).threeDView().resetFocalPoint()
+        elif manager and plot:
+            manager.setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpPlotView)
+            for view in nodes_of("vtkMRMLPlotViewNode")[:1]:
+                view.SetPlotChartNodeID(plot.GetID())
+                manager.plotWidget(0).plotView().fitToContent()
+
+    def _present(self, map_: Node, table: Node, plot: Node | None, sign: int) -> None:
+        given = self._given
+        with slicer.util.NodeModify(given.parameterNode):
+            given.shown_map, given.shown_table, given.shown_plot = map_, table, plot
+        _breathe()
+        self.arrange_views()
+        _breathe()
+        self.show_map(sign)
+        _breathe()
+        self.show_points(given.show_points)
+
+    def _put_reference(self, volume: Volume) -> Node:
+        return put_volume(self.results, "reference", _("reference"), volume)
+
+
+def _breathe() -> None:
+    """Let Slicer draw between the steps of showing a result, which together would freeze it for a moment."""
+    slicer.app.processEvents(qt.QEventLoop.ExcludeUserInputEvents)
+
+
+def _check_present(scan: Node) -> None:
+    if not slicer.mrmlScene.IsNodePresent(scan):
+        raise InputError(_("The scan was removed from the scene, so its result is not shown."))
+
+
+def _mean(cohort: dict[str, list[float]]) -> float:
+    scores = [score for group in cohort.values() for score in group]
+    return sum(scores) / len(scores)
+
+
+def _legend(towards: str, against: str, neutral: float) -> str:
+    unit = _("Posterior") if neutral else _("Evidence")
+    return _("{unit}\nred: {towards}\nblue: {against}").format(unit=unit, towards=towards, against=against)

@@ -1,0 +1,208 @@
+"""What both modules' logics do: turn the parameter node into jobs."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import slicer
+from slicer.i18n import tr as _
+from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
+
+from brainpatterns.errors import InputError
+from brainpatterns.scene.atlases import atlas_of
+from brainpatterns.scene.nodes import LISTED, Results, nodes_of
+from brainpatterns.scene.tables import rows_of
+from brainpatterns.scene.volumes import to_world, volume_of
+from brainpatterns.ui.display import Display
+from brainpatterns.ui.jobs import Job, Values
+from brainpatterns.ui.parameters import items_in, path_in
+
+
+class SharedLogic(ScriptedLoadableModuleLogic):
+    """Each action returns a `Job` that has not started. A script runs it with `finish()`.
+
+    Attributes
+    ----------
+    suffix
+        Of the file that the module learns into.
+    marked_table
+        The table of a prediction whose strongest rows can be shown as points.
+    """
+
+    parameter_class: Any
+    suffix: str
+    marked_table: str
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._parameters: Any = None
+
+    @property
+    def parameters(self) -> Any:
+        node = self.getParameterNode()
+        # Closing the scene empties the node, and wrapping it again restores the defaults.
+        if not (self._parameters and self._parameters.parameterNode is node and node.HasParameter("folds")):
+            self._parameters = self.parameter_class(node)
+        return self._parameters
+
+    @property
+    def display(self) -> Display:
+        return Display(Results(self.getParameterNode(), self.moduleName), self.parameters, self.marked_table)
+
+    def predictor(self) -> Values:
+        """What the worker needs to load the model or database."""
+        raise NotImplementedError
+
+    def evaluate(self, quick: bool = False) -> Job:
+        raise NotImplementedError
+
+    def job(self, task: str, apply: Callable[[Values], None] = lambda result: None, **arguments: Any) -> Job:
+        given = self.parameters
+        run = {
+            "workers": given.workers or None,
+            "scheduler": given.scheduler.strip() or None,
+            "cache": given.use_cache,
+            "average_frames": given.average_frames,
+        }
+        return Job(task, arguments, run, apply)
+
+    def load_demo(self, folder: Path | None = None, people: int = 32) -> Job:
+        """Simulate a cohort, load its atlas and two more people, and fill in the settings."""
+        folder = folder or Path(slicer.app.cachePath) / "BrainPatternsDemo"
+
+        def load(files: Values) -> None:
+            given = self.parameters
+            with slicer.util.NodeModify(given.parameterNode):
+                given.atlas = _loaded(files["atlas"], "Demo atlas", labelmap=True, show=False)
+                _loaded(files["control"], "Demo control", show=False)
+                given.scan = _loaded(files["patient"], "Demo patient")
+                given.table, given.label = files["table"], "group"
+                given.save_as = str(folder / f"demo{self.suffix}")
+                given.study_folder = str(folder / f"{self.moduleName} study")
+                for name in (
+                    "folder",
+                    "id_column",
+                    "reference",
+                    "atlas_names",
+                    "control",
+                    "split_at",
+                    "where",
+                ):
+                    given.setValue(name, "")
+
+        return self.job("common.demo", load, folder=folder, people=people)
+
+    def survey(self) -> Job:
+        return self.job("common.survey", cohort=self.cohort())
+
+    def classify(self) -> Job:
+        scan = self.parameters.scan
+        return self._on_scan("common.classify", lambda result: self.display.put_prediction(result, scan))
+
+    def check_alignment(self) -> Job:
+        return self._on_scan("common.align", lambda result: self.display.put_alignment(result))
+
+    def align_by_hand(self) -> Job:
+        scan = self.parameters.scan
+        return self._on_scan("common.align", lambda result: self.display.put_handles(result, scan))
+
+    def classify_batch(self) -> Job:
+        given = self.parameters
+        file, folder = path_in(given.batch_file), path_in(given.batch_folder)
+        return self.job(
+            "common.batch",
+            lambda result: self.display.put_batch(result),
+            predictor=self.predictor(),
+            inputs={"inputs": [file or folder], "folder": folder, "id_column": self.cohort()["id_column"]},
+            out=path_in(given.batch_output),
+            options={
+                "maps": given.batch_maps,
+                "tables": given.batch_tables,
+                "aligned": given.batch_aligned,
+                "transform": to_world(given.batch_transform) if given.batch_transform else None,
+            },
+        )
+
+    def export(self) -> Job:
+        """Write every map as NIfTI and every table as CSV."""
+
+        def listed(class_name: str) -> list[Any]:
+            return [node for node in nodes_of(class_name) if node.GetAttribute(LISTED) == self.moduleName]
+
+        tables = {node.GetName(): rows_of(node) for node in listed("vtkMRMLTableNode")}
+        return self.job(
+            "common.export",
+            out=path_in(self.parameters.export_folder),
+            maps={node.GetName(): volume_of(node) for node in listed("vtkMRMLScalarVolumeNode")},
+            tables={
+                name: {heading: [row[heading] for row in rows] for heading in rows[0]}
+                for name, rows in tables.items()
+                if rows
+            },
+        )
+
+    def clear_cache(self) -> Job:
+        return self.job("common.clear_cache")
+
+    def output(self) -> str | None:
+        """Where a new model or database goes. Its suffix keeps it from replacing a scan or a table."""
+        return path_in(self.parameters.save_as, self.suffix)
+
+    def cohort(self) -> Values:
+        given = self.parameters
+        return {
+            "table": path_in(given.table),
+            "folder": path_in(given.folder),
+            "id_column": given.id_column.strip() or None,
+        }
+
+    def label(self) -> Values | None:
+        given = self.parameters
+        try:
+            threshold = float(given.split_at.replace(",", ".")) if given.split_at.strip() else None
+        except ValueError:
+            raise InputError(_('"Split at" needs a number, or nothing.')) from None
+        choice = {
+            "column": given.label,
+            "control": given.control.strip() or None,
+            "threshold": threshold,
+            "as_classes": given.as_classes,
+            # Only semicolons, since a number may have a decimal comma.
+            "where": [part.strip() for part in given.where.split(";") if part.strip()],
+        }
+        return choice if given.label else None
+
+    def atlas(self) -> Values | None:
+        given = self.parameters
+        return atlas_of(given.atlas) | {"table": path_in(given.atlas_names)} if given.atlas else None
+
+    def method(self) -> str:
+        return "paper" if self.parameters.as_published else "default"
+
+    def study_job(self, task: str, quick: bool, **arguments: Any) -> Job:
+        given = self.parameters
+        plain = ("folds", "seed", "balance", "shuffle", "export_features")
+        study = {name: given.getValue(name) for name in plain} | {
+            "adjust": items_in(given.adjust),
+            "match": items_in(given.match),
+            "hold_out": given.hold_out.strip() or None,
+            "test": path_in(given.test_table),
+            "quick": quick,
+        }
+        out = path_in(given.study_folder)
+        return self.job(
+            task, lambda result: self.display.put_study(result), out=out, study=study, **arguments
+        )
+
+    def _on_scan(self, task: str, apply: Callable[[Values], None]) -> Job:
+        given = self.parameters
+        return self.job(
+            task, apply, predictor=self.predictor(), scan=volume_of(given.scan), by_hand=given.by_hand
+        )
+
+
+def _loaded(file: str, name: str, **properties: bool) -> Any:
+    node = slicer.mrmlScene.GetFirstNodeByName(name)
+    if node and node.IsA("vtkMRMLScalarVolumeNode"):
+        return node
+    return slicer.util.loadVolume(file, {"name": name, "singleFile": True, **properties})

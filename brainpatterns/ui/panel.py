@@ -1,0 +1,178 @@
+"""What both modules' widgets do."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import qt
+import slicer
+import vtk
+from slicer.i18n import tr as _
+from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
+from slicer.util import VTKObservationMixin
+
+from brainpatterns.scene.nodes import OWNER, nodes_of
+from brainpatterns.scene.views import active_scan
+from brainpatterns.ui.actions import Actions, Need
+from brainpatterns.ui.binding import bind, load_form, offer
+from brainpatterns.ui.jobs import Job, Values
+from brainpatterns.ui.logic import SharedLogic
+from brainpatterns.ui.parameters import path_in
+from brainpatterns.ui.preview import Preview
+from brainpatterns.ui.result_section import ResultSection
+
+
+class SharedWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
+    logic_class: type[SharedLogic]
+
+    def __init__(self, parent: Any = None) -> None:
+        VTKObservationMixin.__init__(self)
+        self._bound: tuple[Any, int] | None = None
+        self.previews: list[Preview] = []
+        ScriptedLoadableModuleWidget.__init__(self, parent)  # With no parent, this calls setup.
+
+    def setup(self) -> None:
+        super().setup()
+        form = load_form(self.resourcePath(f"UI/{self.moduleName}.ui"))
+        self.layout.addWidget(form)
+        self.ui = ui = slicer.util.childWidgetVariables(form)
+        for box in slicer.util.findChildren(form, className="qMRMLNodeComboBox"):
+            box.setMRMLScene(slicer.mrmlScene)
+        self.logic: Any = self.logic_class()
+        self.actions = Actions(ui, self._on_change)
+        self._result = ResultSection(ui, self.logic)
+        # Scene events come in bursts, and before a loaded volume has its image.
+        self._soon = qt.QTimer(form)
+        self._soon.setSingleShot(True)
+        self._soon.connect("timeout()", self._on_nodes_changed)
+        ui.scan.connect(
+            "nodeActivated(vtkMRMLNode*)", lambda node: self.logic.parameters.setValue("by_hand", False)
+        )
+        ui.report_button.connect("clicked()", lambda: qt.QDesktopServices.openUrl(self._report_url()))
+        self.add_actions()
+        scene = slicer.mrmlScene
+        self.addObserver(scene, scene.StartCloseEvent, self._on_close)
+        self.addObserver(scene, scene.StartImportEvent, lambda *event: self._unbind())
+        for event in (scene.EndCloseEvent, scene.EndImportEvent):
+            self.addObserver(scene, event, self._on_new_scene)
+        self.addObserver(scene, scene.NodeAddedEvent, lambda *event: self._soon.start(0))
+        self._on_new_scene()
+
+    def cleanup(self) -> None:
+        self.actions.cancel()
+        self._soon.stop()
+        for preview in self.previews:
+            preview.stop()
+        self._unbind()
+        self.removeObservers()
+
+    def enter(self) -> None:
+        if self.actions.missing:
+            self.actions.check_packages()
+        self._on_nodes_changed()
+
+    def add_actions(self) -> None:
+        """Connect the module's own buttons and previews, and call `add_shared_actions`."""
+        raise NotImplementedError
+
+    def add_shared_actions(self, to_predict: list[Need], to_study: list[Need]) -> None:
+        ui, logic, add = self.ui, self.logic, self.actions.add
+        on_scan = [self.need("scan", _("a scan")), *to_predict]
+        add(ui.demo_button, self._load_demo)
+        add(ui.classify_button, logic.classify, *on_scan)
+        add(ui.check_button, logic.check_alignment, *on_scan)
+        add(ui.by_hand_button, logic.align_by_hand, *on_scan)
+        to_study = [*to_study, self.need("study_folder", _("an output folder"))]
+        add(ui.evaluate_button, logic.evaluate, *to_study)
+        add(ui.group_maps_button, lambda: logic.evaluate(quick=True), *to_study)
+        inputs: Need = (lambda: logic.parameters.batch_file or logic.parameters.batch_folder, _("scans"))
+        output = self.need("batch_output", _("an output folder"))
+        add(ui.batch_button, logic.classify_batch, *to_predict, inputs, output)
+        add(ui.export_button, logic.export, self.need("export_folder", _("a folder")))
+        add(ui.clear_cache_button, logic.clear_cache)
+
+    def need(self, parameter: str, name: str) -> Need:
+        def is_met() -> object:
+            value = self.logic.parameters.getValue(parameter)
+            return path_in(value) if isinstance(value, str) else value
+
+        return is_met, name
+
+    def preview_cohort(self, on_result: Callable[[Values], None] = lambda result: None) -> None:
+        def key() -> object:
+            return (table := self.file_key("table")) and (table, self.logic.cohort())
+
+        self.previews.append(Preview(self.ui.cohort_summary, key, self.logic.survey, on_result))
+
+    def file_key(self, parameter: str) -> object:
+        """Changes whenever the file that a parameter names does."""
+        if not (path := path_in(self.logic.parameters.getValue(parameter))):
+            return None
+        try:
+            return path, Path(path).stat().st_mtime_ns
+        except OSError:
+            return path
+
+    def offer_labels(self, summary: Values) -> None:
+        given, columns = self.logic.parameters, summary.get("columns", [])
+        if columns and given.label not in columns:
+            given.label = summary["likeliest"]
+        offer(self.ui.label, columns)
+
+    def saving(self, path: str | None, make: Callable[[], Job]) -> Job | None:
+        """The job, unless it would replace a file that the user wants to keep."""
+        question = _("{path} exists. Replace it?").format(path=path)
+        return (
+            None
+            if path and Path(path).is_file() and not slicer.util.confirmOkCancelDisplay(question)
+            else make()
+        )
+
+    def _on_change(self, *event: Any) -> None:
+        if self._bound:
+            self.refresh()
+
+    def refresh(self) -> None:
+        self.actions.refresh()
+        self._result.refresh()
+        self.ui.report_button.enabled = self._report_url() is not None
+        for preview in () if self.actions.missing else self.previews:
+            preview.refresh()
+
+    def _load_demo(self) -> Job:
+        self.ui.learn_section.collapsed = False  # It holds the next step.
+        return self.logic.load_demo()
+
+    def _report_url(self) -> Any:
+        folder = path_in(self.logic.parameters.study_folder)
+        report = qt.QFileInfo(f"{folder}/report.html")
+        return qt.QUrl.fromLocalFile(report.filePath()) if folder and report.isFile() else None
+
+    def _on_nodes_changed(self) -> None:
+        if not self._bound:
+            return
+        results = [node.GetID() for node in nodes_of("vtkMRMLScalarVolumeNode") if node.GetAttribute(OWNER)]
+        for box in (self.ui.scan, self.ui.atlas):
+            box.sortFilterProxyModel().hiddenNodeIDs = results
+        given = self.logic.parameters
+        given.scan = given.scan or active_scan()
+        self.refresh()
+
+    def _on_close(self, *event: Any) -> None:
+        self.actions.clear()
+        self._unbind()
+
+    def _on_new_scene(self, *event: Any) -> None:
+        self._unbind()
+        given = self.logic.parameters
+        self._bound = given, bind(given, self.ui)
+        self.addObserver(given.parameterNode, vtk.vtkCommand.ModifiedEvent, self._on_change)
+        self.logic.display.colour_map(given.threshold)  # Surfaces are not saved.
+        self.refresh()
+        self._soon.start(0)
+
+    def _unbind(self) -> None:
+        if self._bound:
+            (given, tag), self._bound = self._bound, None
+            given.disconnectGui(tag)
+            self.removeObserver(given.parameterNode, vtk.vtkCommand.ModifiedEvent, self._on_change)

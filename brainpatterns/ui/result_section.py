@@ -1,0 +1,102 @@
+"""The part of a panel that shows the result: its sentence, overlay controls, table and plot."""
+
+from typing import Any
+
+import qt
+from slicer.i18n import tr as _
+
+from brainpatterns.scene import views
+from brainpatterns.scene.nodes import LISTED
+from brainpatterns.scene.overlay import caption_of
+from brainpatterns.scene.tables import place_of, rows_of
+from brainpatterns.ui.logic import SharedLogic
+from brainpatterns.ui.wording import set_text
+
+_MOST_ROWS = 200
+_MATCHES = "matches"  # too long for a cell, so it is shown under the table
+
+
+class ResultSection:
+    def __init__(self, ui: Any, logic: SharedLogic) -> None:
+        self._ui, self._logic = ui, logic
+        self._listed: object = None
+        self._rows: list[dict[str, Any]] = []
+        for box, class_name in (
+            (ui.shown_map, "vtkMRMLScalarVolumeNode"),
+            (ui.shown_table, "vtkMRMLTableNode"),
+            (ui.shown_plot, "vtkMRMLPlotChartNode"),
+        ):
+            box.addAttribute(class_name, LISTED, logic.moduleName)
+        ui.rows.verticalHeader().setDefaultSectionSize(ui.rows.fontMetrics().height() + 6)
+        ui.rows.connect("itemSelectionChanged()", self._on_row)
+        ui.shown_map.connect("nodeActivated(vtkMRMLNode*)", self._on_map)
+        ui.shown_plot.connect("nodeActivated(vtkMRMLNode*)", self._on_plot)
+        ui.threshold.connect("valueChanged(double)", lambda value: logic.display.colour_map(value))
+        ui.opacity.connect("valueChanged(double)", lambda value: logic.display.fade_map(value))
+        ui.show_3d.connect("clicked(bool)", self._on_3d)
+        ui.show_points.connect("clicked(bool)", lambda shown: logic.display.show_points(shown))
+
+    def refresh(self) -> None:
+        ui, given = self._ui, self._logic.parameters
+        caption = given.shown_map and caption_of(given.shown_map)
+        ui.result_section.visible = bool(given.shown_map or given.shown_table)
+        set_text(ui.sentence, caption.sentence if caption else "")
+        set_text(ui.remarks, " ".join(caption.notes) if caption else "")
+        table = given.shown_table and given.shown_table.GetTable()
+        if (listed := table and (given.shown_table.GetID(), table.GetMTime())) != self._listed:
+            self._listed = listed
+            self._fill(given.shown_table)
+
+    def _fill(self, node: Any) -> None:
+        view = self._ui.rows
+        self._rows = rows_of(node, _MOST_ROWS) if node else []
+        headings = [name for name in next(iter(self._rows), {}) if name != _MATCHES]
+        headings = [name for name in headings if any(row[name] != "" for row in self._rows)]
+        view.sortingEnabled = False
+        view.clear()
+        view.setRowCount(len(self._rows))
+        view.setColumnCount(len(headings))
+        view.setHorizontalHeaderLabels(headings)
+        for number, row in enumerate(self._rows):
+            for column, heading in enumerate(headings):
+                item, value = qt.QTableWidgetItem(), row[heading]
+                # As a number rather than text, so that it sorts as one.
+                item.setData(qt.Qt.DisplayRole, value if isinstance(value, str) else _rounded(value))
+                if column == 0:
+                    item.setData(qt.Qt.UserRole, number)
+                view.setItem(number, column, item)
+        view.horizontalHeader().setSortIndicator(-1, qt.Qt.DescendingOrder)
+        view.sortingEnabled = True
+        view.resizeColumnsToContents()
+        total = node.GetNumberOfRows() if node else 0
+        cut = _("The first {shown} of {total} rows. Export or the Tables module has them all.")
+        set_text(
+            self._ui.row_details, cut.format(shown=_MOST_ROWS, total=total) if total > _MOST_ROWS else ""
+        )
+
+    def _on_row(self) -> None:
+        view = self._ui.rows
+        if not view.selectedItems():
+            return
+        row = self._rows[view.item(view.selectedItems()[0].row(), 0).data(qt.Qt.UserRole)]
+        if place := place_of(row):
+            views.jump_to(place)
+        if _MATCHES in row:
+            set_text(self._ui.row_details, _("Matched in: {subjects}").format(subjects=row[_MATCHES]))
+
+    def _on_map(self, node: Any) -> None:
+        self._logic.parameters.shown_map = node
+        self._logic.display.show_map()
+
+    def _on_plot(self, node: Any) -> None:
+        self._logic.parameters.shown_plot = node
+        self._on_3d(False)
+
+    def _on_3d(self, shown: bool) -> None:
+        self._logic.parameters.show_3d = shown
+        self._logic.display.colour_map(self._logic.parameters.threshold)
+        self._logic.display.arrange_views()
+
+
+def _rounded(value: float) -> float:
+    return value if value.is_integer() else float(f"{value:.3g}")

@@ -1,0 +1,52 @@
+"""The checks that both modules' self-tests make on the simulated cohort."""
+
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+from unittest import TestCase
+
+import numpy as np
+import slicer
+
+from brainpatterns.scene.overlay import caption_of, peak_of
+from brainpatterns.scene.volumes import volume_of
+from brainpatterns.ui.jobs import Job, worker
+from brainpatterns.ui.logic import SharedLogic
+from brainpatterns.ui.worker import packages
+
+_PEOPLE = 16
+
+
+def check_module(test: TestCase, logic: SharedLogic, learn: Callable[[], Job]) -> None:
+    """Learn from the demo cohort, then classify a patient and a control who are not in it."""
+    slicer.mrmlScene.Clear()
+    if packages.missing():
+        Job("packages.install").finish()
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        try:
+            logic.parameters.use_cache = False
+            logic.load_demo(Path(folder), _PEOPLE).finish()
+            learn().finish()
+            _check_predictions(test, logic)
+        finally:
+            slicer.mrmlScene.Clear()  # Its settings name files that are about to go.
+            worker().shut_down()
+
+
+def _check_predictions(test: TestCase, logic: Any) -> None:
+    from brainpatterns.imaging.phantom import LESION_CENTRE, LESION_RADIUS  # It brings scipy.
+
+    given = logic.parameters
+    test.assertGreater(logic.classify().finish()["verdict"]["probabilities"]["patient"], 0.8)
+    node = given.shown_map
+    test.assertIn('"patient"', caption_of(node).sentence)
+    test.assertTrue(volume_of(node).grid.matches(volume_of(given.scan).grid), "The overlay is off the scan.")
+    peak = peak_of(node)
+    test.assertLess(peak[0], 0, "The peak is not on the left.")
+    test.assertLess(np.linalg.norm(peak - LESION_CENTRE), LESION_RADIUS + 3)
+    test.assertAlmostEqual(volume_of(node).array[0, 0, 0], caption_of(node).neutral, places=4)
+
+    given.scan = slicer.util.getNode("Demo control")
+    test.assertLess(logic.classify().finish()["verdict"]["probabilities"]["patient"], 0.3)
+    test.assertIs(given.shown_map, node, "A rerun made a new overlay.")

@@ -1,0 +1,1 @@
+"""The background process that runs the engine for the panels."""
