@@ -82,15 +82,16 @@ def colour(results: Results, node: Node, threshold: float) -> None:
 
 def add_legend(node: Node) -> None:
     caption = caption_of(node)
+    # Enough to tell the labels apart, however faint the map.
+    decimals = max(1 - int(np.floor(np.log10(caption.reach))), 1)
     legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(node)
     with slicer.util.NodeModify(legend):
         legend.SetTitleText(caption.legend)
         legend.SetNumberOfLabels(5)
-        # Enough decimals to tell the labels apart, however faint the map.
-        legend.SetLabelFormat(f"%.{max(1 - int(np.floor(np.log10(caption.reach))), 0)}f")
-        legend.SetSize(0.15, 0.6)
+        legend.SetLabelFormat(f"%.{decimals}f")
+        # Slicer sizes the text so that the labels fill the width.
+        legend.SetSize(0.017 * len(f"{caption.neutral - caption.reach:.{decimals}f}") + 0.01, 0.6)
         legend.SetPosition(0.99, 0.5)
         for text in (legend.GetTitleTextProperty(), legend.GetLabelTextProperty()):
-            text.SetFontSize(9)
             text.SetFontFamilyToArial()
         legend.SetVisibility(True)

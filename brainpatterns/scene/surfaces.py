@@ -48,9 +48,10 @@ def _contour(volume: Volume, level: float, blur: float) -> vtk.vtkPolyData:
     contour = vtk.vtkFlyingEdges3D()
     contour.SetInputConnection(smooth.GetOutputPort())
     contour.SetValue(0, level)
+    contour.ComputeScalarsOff()  # Slicer would colour by them.
     contour.Update()
     if not contour.GetOutput().GetNumberOfPoints():
-        return vtk.vtkPolyData()
+        return contour.GetOutput()
     to_world = vtk.vtkTransform()
     to_world.SetMatrix(slicer.util.vtkMatrixFromArray(volume.affine))
     moved = vtk.vtkTransformPolyDataFilter()
@@ -63,12 +64,13 @@ def _contour(volume: Volume, level: float, blur: float) -> vtk.vtkPolyData:
 def _put_surface(
     results: Results, role: str, surface: vtk.vtkPolyData, colour: tuple[float, ...], opacity: float
 ) -> None:
+    if not surface.GetNumberOfPoints():
+        results.remove(results.find(role))  # An empty model cannot be saved.
+        return
     model = results.node(role, "vtkMRMLModelNode", role)
     model.SetAndObservePolyData(surface)
-    model.SetSaveWithScene(False)  # It is drawn again from the map.
     model.CreateDefaultDisplayNodes()
     display = model.GetDisplayNode()
-    display.SetSaveWithScene(False)
     display.SetColor(colour)
     display.SetOpacity(opacity)
     display.SetAmbient(0.2)

@@ -14,6 +14,8 @@ def show_layers(background: Node | None, foreground: Node | None, opacity: float
             layers.SetForegroundVolumeID(foreground.GetID() if foreground else None)
             layers.SetForegroundOpacity(opacity)
             layers.SetLabelVolumeID(None)  # An atlas would cover both.
+    for legend in nodes_of("vtkMRMLColorLegendDisplayNode"):
+        legend.Modified()  # Otherwise it stays in a view that its volume has left.
 
 
 def set_opacity(foreground: Node, opacity: float) -> None:
@@ -27,9 +29,9 @@ def jump_to(place: Iterable[float]) -> None:
         view.JumpSliceByOffsetting(*place)
 
 
-def active_scan() -> Node | None:
-    """The scan behind the slice views, else the last one loaded."""
+def active_scan(but: Node | None = None) -> Node | None:
+    """The scan behind the slice views, else the last one loaded. `but` is passed over."""
     scene = slicer.mrmlScene
     shown = [layers.GetBackgroundVolumeID() for layers in nodes_of("vtkMRMLSliceCompositeNode")]
     candidates = [*map(scene.GetNodeByID, filter(None, shown)), *nodes_of("vtkMRMLScalarVolumeNode")[::-1]]
-    return next(filter(is_scan, candidates), None)
+    return next((node for node in candidates if is_scan(node) and node is not but), None)

@@ -10,6 +10,8 @@ from brainpatterns.imaging.checks import not_scalar
 from brainpatterns.imaging.volume import Volume
 from brainpatterns.scene.nodes import Node, Results
 
+_BY_HAND = "BrainPatterns.alignment"
+
 
 def to_world(transform: Node | None) -> np.ndarray:
     """The matrix of a transform node together with its parents."""
@@ -62,14 +64,18 @@ def follow(node: Node, scan: Node) -> None:
     node.SetAndObserveTransformNodeID(scan.GetTransformNodeID())
 
 
+def hand_transform(scan: Node) -> Node | None:
+    return scan.GetNodeReference(_BY_HAND)
+
+
 def move_by_hand(scan: Node, to_reference: np.ndarray) -> Node:
     """Put a scan under a transform that first moves it by `to_reference` from where it lies now."""
-    transform = scan.GetNodeReference("BrainPatterns.alignment")
+    transform = hand_transform(scan)
     if transform is None:
         # Not a result node: it belongs to this scan, and must not move when another is aligned.
         transform = scan.GetScene().AddNewNodeByClass("vtkMRMLLinearTransformNode")
         transform.SetName(f"{scan.GetName()} to reference")
-        scan.SetNodeReferenceID("BrainPatterns.alignment", transform.GetID())
+        scan.SetNodeReferenceID(_BY_HAND, transform.GetID())
     matrix = to_reference @ to_world(scan.GetParentTransformNode())
     transform.SetAndObserveTransformNodeID(None)
     transform.SetMatrixTransformToParent(slicer.util.vtkMatrixFromArray(matrix))

@@ -11,7 +11,7 @@ FORMS = Path(__file__).parent / "forms"
 # The property that holds the text of each kind of widget, and the signal of its change.
 _TEXT = {
     "QLineEdit": ("text", "textChanged(QString)"),
-    "ctkPathLineEdit": ("currentPath", "currentPathChanged(QString)"),
+    "ctkPathLineEdit": ("currentPath", "textChanged(QString)"),
     "QComboBox": ("currentText", "currentTextChanged(QString)"),
 }
 
@@ -53,12 +53,14 @@ class TextConnector(GuiConnector):
         super().__init__()
         self._widget = widget
         self._property, self._signal = _TEXT[widget.className()]
+        # A path edit itself is silent about a file that does not exist yet, unlike the field inside it.
+        self._sender = widget.findChild(qt.QLineEdit) if self._property == "currentPath" else widget
 
     def _connect(self) -> None:
-        self._widget.connect(self._signal, self.changed)
+        self._sender.connect(self._signal, self.changed)
 
     def _disconnect(self) -> None:
-        self._widget.disconnect(self._signal, self.changed)
+        self._sender.disconnect(self._signal, self.changed)
 
     def widget(self) -> Any:
         return self._widget
@@ -78,6 +80,6 @@ def offer(box: Any, choices: list[str]) -> None:
     """Replace a combo box's choices without changing its parameter."""
     current, blocked = box.currentText, box.blockSignals(True)
     box.clear()
-    box.addItems(choices if current in choices else [current, *choices])
+    box.addItems(list(dict.fromkeys(["", *choices, current])))
     box.currentText = current
     box.blockSignals(blocked)

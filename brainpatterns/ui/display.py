@@ -1,5 +1,7 @@
 """Putting the worker's results in the scene, and in front of the user."""
 
+from itertools import chain
+from statistics import fmean
 from typing import Any
 
 import qt
@@ -9,10 +11,10 @@ from slicer.i18n import tr as _
 from brainpatterns.errors import InputError
 from brainpatterns.imaging.volume import Volume
 from brainpatterns.scene import overlay, plots, views
-from brainpatterns.scene.nodes import Node, Results, nodes_of
+from brainpatterns.scene.nodes import Node, Results, is_scan, nodes_of
 from brainpatterns.scene.surfaces import remove_surfaces, show_surfaces
 from brainpatterns.scene.tables import put_points, put_table
-from brainpatterns.scene.volumes import follow, move_by_hand, put_volume
+from brainpatterns.scene.volumes import follow, hand_transform, move_by_hand, put_volume
 from brainpatterns.ui.jobs import Values
 
 _MOST_POINTS = 30
@@ -28,15 +30,16 @@ class Display:
     def put_prediction(self, result: Values, scan: Node) -> None:
         _check_present(scan)
         verdict, name = result["verdict"], scan.GetName()
-        legend = _legend(verdict["towards"], verdict["against"], result["neutral"])
+        unit, axis, middle = _scale_of(verdict, result["neutral"])
+        legend = _legend(unit, verdict["towards"], verdict["against"])
         caption = overlay.Caption(
             f"{name}: {verdict['sentence']}", result["remarks"], legend, result["neutral"], result["reach"]
         )
         node = overlay.put_map(self.results, "map", _("evidence"), result["map"], caption, scan)
-        follow(node, scan)
+        if (transform := hand_transform(scan)) and transform.GetDisplayNode():
+            transform.GetDisplayNode().SetEditorVisibility(False)
         _breathe()
         tables = [put_table(self.results, kind, kind, table) for kind, table in result["tables"].items()]
-        axis = _("Score (higher: {towards})").format(towards=verdict["towards"])
         plot = plots.put_plot(
             self.results,
             "cohort",
@@ -45,22 +48,20 @@ class Display:
             *plots.histograms(verdict["cohort"], verdict["score"], _("this scan")),
         )
         plot.SetTitle(_("This scan among the cohort"))
-        # A number's score is its estimate, which is above or below the cohort's rather than zero.
-        middle = _mean(verdict["cohort"]) if verdict["interval"] else 0
         self._present(node, tables[0], plot, 1 if verdict["score"] >= middle else -1)
 
     def put_study(self, result: Values) -> None:
         results, neutral = self.results, result["neutral"]
         background = result["background"] and self._put_reference(result["background"])
         groups = [name for name, _volume, _reach in result["maps"][:-1]]
-        maps = []
+        unit, maps = _unit(neutral), []
         for number, (name, volume, reach) in enumerate(result["maps"]):
             if number == len(groups):
-                title, legend = _("group difference"), _legend(_("tells apart"), _("misleads"), neutral)
+                title, legend = _("group difference"), _legend(unit, _("tells apart"), _("misleads"))
             else:
                 title = _("group map of {name}").format(name=name)
                 ends = (groups[1], groups[0]) if len(groups) == 2 else (name, _("the rest"))
-                legend = _legend(*ends, neutral)
+                legend = _legend(unit, *ends)
             caption = overlay.Caption(result["message"], [], legend, neutral, reach)
             maps.append(overlay.put_map(results, f"group{number}", title, volume, caption, background))
             _breathe()
@@ -92,11 +93,15 @@ class Display:
         """Move the scan itself onto the reference, under a transform that can be dragged."""
         _check_present(scan)
         transform = move_by_hand(scan, result["to_reference"])
-        transform.CreateDefaultDisplayNodes()
-        transform.GetDisplayNode().SetEditorVisibility(True)
-        transform.GetDisplayNode().SetEditorScalingSliceEnabled(True)
         self._given.by_hand = True
         self.show_volumes(self._put_reference(result["reference"]), scan, 0.5)
+        _breathe()
+        transform.CreateDefaultDisplayNodes()
+        _breathe()
+        with slicer.util.NodeModify(handles := transform.GetDisplayNode()):
+            handles.SetEditorVisibility(True)
+            handles.SetEditorVisibility3D(False)
+            handles.SetEditorScalingSliceEnabled(True)
         result["message"] = _(
             "Drag the handles in the slice views, or edit “{name}” in the Transforms module, until the scan "
             "lies on the reference. Then classify it."
@@ -110,9 +115,11 @@ class Display:
     def show_map(self, sign: int = 1) -> None:
         """Show the chosen map over its scan, at the place of its strongest evidence for one side."""
         if node := self._given.shown_map:
+            if is_scan(background := overlay.background_of(node)):
+                follow(node, background)
             self.colour_map(self._given.threshold)
             overlay.add_legend(node)
-            self.show_volumes(overlay.background_of(node), node, self._given.opacity / 100)
+            self.show_volumes(background, node, self._given.opacity / 100)
             views.jump_to(overlay.peak_of(node, sign))
 
     def colour_map(self, threshold_percent: float) -> None:
@@ -145,6 +152,7 @@ class Display:
             manager.threeDWidget(0).threeDView().resetFocalPoint()
         elif manager and plot:
             manager.setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpPlotView)
+            _breathe()
             for view in nodes_of("vtkMRMLPlotViewNode")[:1]:
                 view.SetPlotChartNodeID(plot.GetID())
                 manager.plotWidget(0).plotView().fitToContent()
@@ -174,11 +182,18 @@ def _check_present(scan: Node) -> None:
         raise InputError(_("The scan was removed from the scene, so its result is not shown."))
 
 
-def _mean(cohort: dict[str, list[float]]) -> float:
-    scores = [score for group in cohort.values() for score in group]
-    return sum(scores) / len(scores)
+def _scale_of(verdict: Values, neutral: float) -> tuple[str, str, float]:
+    """What the map's values are, what the score is, and the score that speaks for neither side."""
+    if verdict["probabilities"]:
+        return _unit(neutral), _("Log-odds of {group}").format(group=verdict["towards"]), 0
+    if verdict["interval"]:
+        return _unit(neutral), _("Estimate"), fmean(chain(*verdict["cohort"].values()))
+    return _("z-score"), _("z-score of the region that deviates most"), 0
 
 
-def _legend(towards: str, against: str, neutral: float) -> str:
-    unit = _("Posterior") if neutral else _("Evidence")
+def _unit(neutral: float) -> str:
+    return _("Posterior") if neutral else _("Evidence")
+
+
+def _legend(unit: str, towards: str, against: str) -> str:
     return _("{unit}\nred: {towards}\nblue: {against}").format(unit=unit, towards=towards, against=against)

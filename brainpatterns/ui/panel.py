@@ -45,9 +45,8 @@ class SharedWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self._soon = qt.QTimer(form)
         self._soon.setSingleShot(True)
         self._soon.connect("timeout()", self._on_nodes_changed)
-        ui.scan.connect(
-            "nodeActivated(vtkMRMLNode*)", lambda node: self.logic.parameters.setValue("by_hand", False)
-        )
+        ui.scan.connect("nodeActivated(vtkMRMLNode*)", self._choose_scan)
+        ui.atlas.connect("nodeActivated(vtkMRMLNode*)", lambda node: self._soon.start(0))
         ui.report_button.connect("clicked()", lambda: qt.QDesktopServices.openUrl(self._report_url()))
         self.add_actions()
         scene = slicer.mrmlScene
@@ -155,8 +154,16 @@ class SharedWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         for box in (self.ui.scan, self.ui.atlas):
             box.sortFilterProxyModel().hiddenNodeIDs = results
         given = self.logic.parameters
-        given.scan = given.scan or active_scan()
+        # A scan that comes into view for the first time has just been loaded, presumably to be classified.
+        active = active_scan(but=given.atlas)
+        if active and (not given.scan or given.scan is given.atlas or active.GetID() not in self._seen):
+            self._choose_scan(active)
         self.refresh()
+
+    def _choose_scan(self, scan: Any) -> None:
+        given = self.logic.parameters
+        given.scan, given.by_hand = scan, False
+        self._seen.add(scan and scan.GetID())
 
     def _on_close(self, *event: Any) -> None:
         self.actions.clear()
@@ -165,9 +172,10 @@ class SharedWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
     def _on_new_scene(self, *event: Any) -> None:
         self._unbind()
         given = self.logic.parameters
+        given.parameterNode.Modified()  # During an import, its wrapper caches nodes as absent.
         self._bound = given, bind(given, self.ui)
         self.addObserver(given.parameterNode, vtk.vtkCommand.ModifiedEvent, self._on_change)
-        self.logic.display.colour_map(given.threshold)  # Surfaces are not saved.
+        self._seen = {node.GetID() for node in nodes_of("vtkMRMLScalarVolumeNode")}
         self.refresh()
         self._soon.start(0)
 

@@ -52,6 +52,7 @@ class ResultSection:
         self._rows = rows_of(node, _MOST_ROWS) if node else []
         headings = [name for name in next(iter(self._rows), {}) if name != _MATCHES]
         headings = [name for name in headings if any(row[name] != "" for row in self._rows)]
+        headings.sort(key=lambda name: name != "region")  # The panel is too narrow to show every column.
         view.sortingEnabled = False
         view.clear()
         view.setRowCount(len(self._rows))

@@ -31,7 +31,7 @@ def check_module(test: TestCase, logic: SharedLogic, learn: Callable[[], Job]) -
             _check_predictions(test, logic)
         finally:
             slicer.mrmlScene.Clear()  # Its settings name files that are about to go.
-            worker().shut_down()
+            worker().shut_down()  # Windows cannot delete a database that it has open.
 
 
 def _check_predictions(test: TestCase, logic: Any) -> None:

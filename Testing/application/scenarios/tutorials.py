@@ -1,0 +1,252 @@
+"""Both tutorials, button by button."""
+
+import numpy as np
+import qt
+import slicer
+from driving import FOLDER, Panel, answer, errors, pause, run, wait
+
+LESION = (-34, -48, 30)
+timings = []
+
+
+def opened(module):
+    panel = Panel(module)
+    panel.timings = timings
+    return panel
+
+
+def slice_offsets():
+    """The place where the three slices meet."""
+    views = [slicer.util.getNode(f"vtkMRMLSliceNode{name}") for name in ("Yellow", "Green", "Red")]
+    return [view.GetSliceToRAS().GetElement(axis, 3) for axis, view in enumerate(views)]
+
+
+def foreground():
+    layers = slicer.app.layoutManager().sliceWidget("Red").mrmlSliceCompositeNode()
+    return slicer.mrmlScene.GetNodeByID(layers.GetForegroundVolumeID())
+
+
+def plotted():
+    chart = slicer.util.getNodesByClass("vtkMRMLPlotViewNode")[0].GetPlotChartNode()
+    return [chart.GetNthPlotSeriesNode(n).GetName() for n in range(chart.GetNumberOfPlotSeriesNodes())]
+
+
+def classify(panel):
+    panel.press("classify_button")
+    assert '"patient" group' in panel.ui.sentence.text
+    assert foreground() is panel.parameters.shown_map
+    assert np.linalg.norm(np.subtract(slice_offsets(), LESION)) < 14
+    assert plotted() == ["control", "patient", "this scan"]
+    legend = slicer.vtkSlicerColorLogic.GetColorLegendDisplayNode(foreground())
+    assert "red: patient\nblue: control" in legend.GetTitleText()
+
+    count = slicer.mrmlScene.GetNumberOfNodes()
+    panel.choose("scan", "Demo control")
+    panel.press("classify_button")
+    assert '"control" group' in panel.ui.sentence.text
+    assert slicer.mrmlScene.GetNumberOfNodes() == count
+    panel.choose("scan", "Demo patient")
+    panel.press("classify_button")
+    return timings[-1]["seconds"]
+
+
+def explore(panel):
+    ui = panel.ui
+    ui.rows.sortByColumn(1, qt.Qt.AscendingOrder)
+    values = panel.column(ui.rows.horizontalHeaderItem(1).text())
+    assert values == sorted(values)
+    ui.rows.selectRow(0)
+    assert np.allclose(slice_offsets(), [panel.column(axis)[0] for axis in "RAS"], atol=0.6)
+
+    table = foreground().GetDisplayNode().GetColorNode().GetLookupTable()
+    assert table.GetTableValue(128)[3] == 0 and table.GetTableValue(200)[3] == 1
+    ui.threshold.value, ui.opacity.value = 60, 40
+    assert table.GetTableValue(200)[3] == 0
+    assert slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")[0].GetForegroundOpacity() == 0.4
+
+    module = panel.widget.moduleName
+    panel.click("show_3d")
+    surface = slicer.util.arrayFromModelPoints(slicer.util.getNode(f"{module} evidence for"))
+    assert np.linalg.norm(surface.mean(axis=0) - LESION) < 14
+    panel.click("show_points")
+    assert slicer.util.getNode(f"{module} strongest*").GetNumberOfControlPoints() == 30
+    panel.click("show_3d")
+    panel.click("show_points")
+
+    panel.fill(export_folder=FOLDER / module)
+    panel.press("export_button")
+    assert (FOLDER / module / f"{module} evidence.nii.gz").is_file()
+
+
+def study(panel):
+    panel.ui.folds.value = 4
+    assert not panel.ui.report_button.enabled
+    assert "The AUC is" in panel.press("group_maps_button")
+    assert len(plotted()) == 1
+    assert np.linalg.norm(np.subtract(slice_offsets(), LESION)) < 14
+    panel.choose("shown_map", f"{panel.widget.moduleName} group map of patient")
+    assert foreground().GetName().endswith("patient")
+    panel.press("evaluate_button")
+    assert {name.split()[0] for name in plotted()} == {"default", "paper", "regional", "voxels"}
+    assert panel.ui.report_button.enabled
+
+
+def batch(panel):
+    out = FOLDER / f"{panel.widget.moduleName} batch"
+    panel.fill(
+        batch_file=panel.parameters.table.replace("cohort.csv", "new_patient.nii.gz"), batch_output=out
+    )
+    panel.press("batch_button")
+    assert panel.column("predicted") == ["patient"]
+    assert sorted(file.name for file in out.iterdir()) == ["new_patient_map.nii.gz", "predictions.csv"]
+
+
+def hmax_demo():
+    slicer.util.selectModule("SampleData")
+    panel = opened("BrainHMAX")
+    assert panel.ui.classify_button.text == "Classify (needs a scan)"
+    if panel.actions.missing:
+        answer(qt.QMessageBox.Ok)
+        panel.press("install_button")
+    slicer.app.cachePath = str(FOLDER / "cache")
+    slicer.util.selectModule("SampleData")
+    slicer.util.findChild(slicer.modules.SampleDataWidget.parent, "BrainHMAXDemoPushButton").click()
+    wait(lambda: panel.parameters.scan)
+    panel.settle()
+    assert slicer.util.selectedModule() == "BrainHMAX"
+    assert "16 control, 16 patient" in panel.ui.cohort_summary.text
+    assert panel.ui.classify_button.text == "Classify (needs a model)"
+
+
+def hmax_train():
+    panel = opened("BrainHMAX")
+    panel.ui.regionSearch.text = "upper par"
+    items = [panel.ui.regionList.item(row) for row in range(panel.ui.regionList.count)]
+    for item in items:
+        if not item.isHidden():
+            item.setCheckState(qt.Qt.Checked)
+    assert list(panel.parameters.regions) == ["Upper_Parietal_L", "Upper_Parietal_R"]
+    assert not panel.ui.alzheimerButton.enabled
+    panel.click("allRegionsButton")
+    assert "16 regions" in panel.press("trainButton")
+
+
+def hmax_classify():
+    panel = opened("BrainHMAX")
+    seconds = classify(panel)
+    assert panel.column("region")[0] == "Upper_Parietal_L"
+    return seconds
+
+
+def hmax_explore():
+    explore(opened("BrainHMAX"))
+
+
+def hmax_layer():
+    panel = opened("BrainHMAX")
+    panel.ui.layer.currentText, panel.ui.band.value = "C1", 3
+    panel.press("layerButton")
+    assert foreground().GetName().startswith("BrainHMAX C1 band 3")
+    assert slicer.util.arrayFromVolume(foreground()).max() > 0
+
+
+def hmax_study():
+    study(opened("BrainHMAX"))
+
+
+def hmax_batch():
+    batch(opened("BrainHMAX"))
+
+
+def keypoints_build():
+    slicer.mrmlScene.Clear()
+    panel = opened("KeypointKDE")
+    panel.press("demo_button")
+    assert "32 subjects are matched" in panel.ui.cohort_summary.text
+    assert "32 subjects" in panel.press("buildButton")
+    assert [panel.ui.label.itemText(n) for n in range(panel.ui.label.count)] == ["", "group", "loss"]
+
+
+def keypoints_classify():
+    return classify(opened("KeypointKDE"))
+
+
+def keypoints_explore():
+    panel = opened("KeypointKDE")
+    assert panel.column("region")[0] == "Upper_Parietal_L"
+    assert panel.column("k")[0] > 0 and 0 < panel.column("p")[0] < 1
+    explore(panel)
+    assert "Matched in: sim0" in panel.ui.row_details.text
+
+
+def keypoints_number():
+    panel = opened("KeypointKDE")
+    panel.ui.label.currentText = "loss"
+    panel.press("classify_button")
+    assert "The estimated loss is" in panel.ui.sentence.text
+    panel.ui.label.currentText = "group"
+
+
+def keypoints_alignment():
+    panel, shift = opened("KeypointKDE"), np.eye(4)
+    scan, shift[:3, 3] = panel.parameters.scan, (25, -10, 15)
+    transform = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLLinearTransformNode")
+    slicer.util.updateTransformMatrixFromArray(transform, shift)
+    scan.SetAndObserveTransformNodeID(transform.GetID())
+    panel.press("classify_button")
+    assert "aligned automatically" in panel.ui.remarks.text
+    assert np.linalg.norm(slice_offsets() - shift[:3, 3] - LESION) < 14
+    panel.press("check_button")
+    assert foreground().GetName() == "KeypointKDE aligned scan"
+    panel.press("by_hand_button")
+    assert np.abs(slicer.util.arrayFromTransformMatrix(scan.GetParentTransformNode())[:3, 3]).max() < 3
+    panel.press("classify_button")
+    assert "aligned by hand" in panel.ui.remarks.text and '"patient"' in panel.ui.sentence.text
+
+
+def keypoints_study():
+    study(opened("KeypointKDE"))
+
+
+def keypoints_batch():
+    batch(opened("KeypointKDE"))
+
+
+def keypoints_files():
+    panel = opened("KeypointKDE")
+    image = panel.parameters.batch_file
+    panel.ui.leavingIds.text = "sim001, sim002"
+    assert "30 subjects" in panel.press("removeButton")
+    (FOLDER / "more.csv").write_text(f"id,file,group\nnew,{image},patient\n")
+    panel.fill(table=FOLDER / "more.csv", image=image, keyFile=FOLDER / "new")
+    panel.press("addButton")
+    assert "31 subjects" in panel.ui.databaseSummary.text
+    panel.press("extractButton")
+    assert (FOLDER / "new.key").is_file()
+    assert "Freed" in panel.press("clear_cache_button")
+    pause(0.2)
+
+
+def all_timings():
+    return timings
+
+
+run(
+    hmax_demo,
+    hmax_train,
+    hmax_classify,
+    hmax_explore,
+    hmax_layer,
+    hmax_study,
+    hmax_batch,
+    keypoints_build,
+    keypoints_classify,
+    keypoints_explore,
+    keypoints_number,
+    keypoints_alignment,
+    keypoints_study,
+    keypoints_batch,
+    keypoints_files,
+    all_timings,
+    errors,
+)

@@ -1,0 +1,30 @@
+import pytest
+
+STEPS = {
+    "hmax": ("demo", "train", "explore", "layer", "study", "batch"),
+    "keypoints": ("build", "explore", "number", "alignment", "study", "batch", "files"),
+}
+
+
+@pytest.fixture(scope="module")
+def tutorials(restart):
+    return restart("tutorials")
+
+
+@pytest.mark.parametrize("step", [f"{module}_{step}" for module, steps in STEPS.items() for step in steps])
+def test_each_step_does_what_the_tutorial_says(tutorials, step):
+    tutorials[step]
+
+
+@pytest.mark.parametrize("module", STEPS)
+def test_a_loaded_model_shows_its_overlay_quickly(tutorials, module):
+    assert tutorials[f"{module}_classify"] < 1.5
+
+
+def test_no_job_holds_up_the_application(tutorials):
+    assert [timing for timing in tutorials["all_timings"] if timing["late"] > 0.3] == []
+
+
+def test_nothing_is_logged_as_an_error(tutorials):
+    assert tutorials["errors"] == []
+    assert tutorials.status == 0
