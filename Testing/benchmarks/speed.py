@@ -3,6 +3,7 @@
 Usage: python Testing/benchmarks/speed.py DATA FEATEXTRACT [hmax] [keypoints] [neighbours]
 """
 
+# ruff: noqa: B023 (each timed function is called before its loop moves on)
 import os
 import shutil
 import subprocess
@@ -136,13 +137,13 @@ def neighbours():
     for count in (416_000, 4_160_000):
         points = perturbed(random.choice(np.flatnonzero(index.subject >= 2), count))
         search = Index.build(points, np.zeros(count, np.int32)).search
-        times.append(best_time(lambda: search(queries, database.weight, threads=CORES)))  # noqa: B023
+        times.append(best_time(lambda: search(queries, database.weight, threads=CORES)))
         if len(times) == 1:
             flat = faiss.IndexFlatL2(64)
             flat.add(points.descriptor.astype(np.float32))
-            theirs = best_time(lambda: flat.search(queries.descriptor.astype(np.float32), 100))  # noqa: B023
+            theirs = best_time(lambda: flat.search(queries.descriptor.astype(np.float32), 100))
             row("100 neighbours of 1,000 keypoints among 416,000", times[0], theirs)
-            everywhere = best_time(lambda: search(queries, database.weight, local=False, threads=CORES), 3)  # noqa: B023
+            everywhere = best_time(lambda: search(queries, database.weight, local=False, threads=CORES), 3)
             row("The same with no 20 mm limit, as the published method searches", everywhere, theirs)
     print(f"| The same among 4,160,000 | {times[1]:.3g} s | | {times[1] / times[0]:.1f}× our time above |")
 

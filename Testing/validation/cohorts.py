@@ -179,10 +179,10 @@ def unaligned():
     native = api.read_cohort(DATA / "t1_native.csv")
     aligned = T1.subset(T1.ids.index(id_) for id_ in native.ids)
     others = T1.subset(row for row, id_ in enumerate(T1.ids) if id_ not in native.ids)
-    predictors = {
-        "KeypointKDE": api.KeypointClassifier(api.build_database(others)[0], "age_group"),
-        "BrainHMAX": api.train_hmax(others, "age_group", ATLAS)[0],
-    }
+    database, predictors = api.build_database(others)[0], {}
+    for label in ("age_group", "sex"):
+        predictors[f"KeypointKDE, {label}"] = api.KeypointClassifier(database, label)
+        predictors[f"BrainHMAX, {label}"] = api.train_hmax(others, label, ATLAS)[0]
     for name, predictor in predictors.items():
         first = report(f"{name}, aligned", predictor, aligned, aligned.files)
         report(f"{name}, native", predictor, native, native.files, first)

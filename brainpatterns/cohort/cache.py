@@ -5,12 +5,12 @@ import os
 import zipfile
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import platformdirs
 
-from brainpatterns import __version__
 from brainpatterns.atomic import replacing
 from brainpatterns.errors import InputError
 from brainpatterns.storage import Arrays
@@ -44,9 +44,17 @@ def file_digest(files: Iterable[Path]) -> str:
     return digest(hashes)
 
 
+@cache
+def _engine_digest() -> str:
+    """Any change to the code may change results, whether or not the version number says so."""
+    package = Path(__file__).parents[1]
+    parts = ("cohort", "imaging", "learning", "hmax", "keypoints", "evaluation")
+    return file_digest(sorted(file for part in parts for file in (package / part).glob("*.py")))
+
+
 def cached(key: str, compute: Callable[[], Arrays]) -> Arrays:
     """The arrays kept under `key`, computed first if need be. A broken or full cache only costs time."""
-    path = cache_folder() / f"{digest(__version__, key)}.npz"
+    path = cache_folder() / f"{digest(_engine_digest(), key)}.npz"
     with suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), path.open("rb") as stream:
         arrays = dict(np.load(stream))
         os.utime(path)

@@ -85,7 +85,7 @@ class Run:
         with pool as (submit, width), threadpool_limits(1):
             # Only a few results wait at a time, so that a cohort streams.
             waiting = iter(items)
-            pending = deque(map(submit, itertools.islice(waiting, 4 * width)))
+            pending = deque(map(submit, itertools.islice(waiting, 2 * width)))
             while pending:
                 result = _wait(pending.popleft(), report)
                 pending.extend(map(submit, itertools.islice(waiting, 1)))

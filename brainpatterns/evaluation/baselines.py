@@ -2,7 +2,7 @@
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression, RidgeCV
-from sklearn.model_selection import GridSearchCV, PredefinedSplit
+from sklearn.model_selection import PredefinedSplit, cross_val_score
 from sklearn.preprocessing import StandardScaler
 
 from brainpatterns.evaluation.study import Study
@@ -45,7 +45,14 @@ def linear_baseline(study: Study, name: str, features: np.ndarray, progress: Pro
         # Strength matters for a few regions. Among thousands of voxels it changes little and costs much.
         if known.shape[1] < _FEW_FEATURES:
             folds = PredefinedSplit(deal_folds(values, study.people[train], 3))
-            logistic = GridSearchCV(logistic, {"C": np.logspace(-3, 1, 5)}, scoring="neg_log_loss", cv=folds)
+            # Shrinking the features strengthens the penalty, whatever scikit-learn's version calls it.
+            scale = max(
+                np.logspace(-1.5, 0.5, 5),
+                key=lambda by: cross_val_score(
+                    logistic, by * known, values, scoring="neg_log_loss", cv=folds
+                ).mean(),
+            )
+            known, unknown = scale * known, scale * unknown
         return logistic.fit(known, values).predict_proba(unknown)
 
     return study.cross_validate(name, predict, progress)

@@ -167,7 +167,9 @@ class _Trial:
             scores = np.zeros((len(study.ids), 1))
             scores[np.r_[subjects, test], 0] = [selection.score(found) for found in known + unknown]
             adjusted = study.adjusted(scores, subjects)
-            calibration = Calibration.fit(two_sided(adjusted[subjects][:, 0]), study.label.values[subjects])
+            calibration = Calibration.fit(
+                two_sided(adjusted[subjects][:, 0]), study.label.values[subjects], len(subjects)
+            )
             return calibration.outputs(two_sided(adjusted[test][:, 0]))
 
         if main:

@@ -29,17 +29,19 @@ def draw_centres(
 
 @dataclass(frozen=True, eq=False)
 class Templates:
-    """Patches cut from controls, in half precision.
+    """Patches cut from controls.
 
     Attributes
     ----------
     centres : (templates, 3) voxel indices
-    filtered : (bands, orientations, templates, 17³) from the C1 layer
+    filtered : (bands, orientations, templates, 17³) from the C1 layer, as 16-bit multiples of `units`
+    units : (bands, orientations, templates, 1)
     plain : (templates, 17³) from the unfiltered scans
     """
 
     centres: np.ndarray
     filtered: np.ndarray
+    units: np.ndarray
     plain: np.ndarray
 
     @classmethod
@@ -51,26 +53,30 @@ class Templates:
         progress: Progress = silent,
     ) -> "Templates":
         """Take the templates from the controls in turn."""
-        plain = np.empty((len(centres), _WIDTH**3), np.float16)
-        filtered = np.empty((len(BANDS), len(ORIENTATIONS), *plain.shape), np.float16)
+        plain = np.empty((len(centres), _WIDTH**3), np.float32)
+        filtered = np.empty((len(BANDS), len(ORIENTATIONS), *plain.shape), np.int16)
+        units = np.empty((*filtered.shape[:3], 1), np.float32)
         for number in steps(range(len(controls)), "Cutting templates", progress):
             own = slice(number, None, len(controls))
 
             def cut_band(layers: Layers, band: Band, own: slice = own) -> None:
                 for orientation, pooled in layers.c1(band):
-                    filtered[BANDS.index(band), orientation, own] = _patches(pooled, centres[own])
+                    patches, place = _patches(pooled, centres[own]), (BANDS.index(band), orientation, own)
+                    units[place] = np.abs(patches).max(axis=1, keepdims=True, initial=1e-30) / 32767
+                    filtered[place] = np.round(patches / units[place])
 
             for_each_band(cut_band, controls[number], BANDS, threads)
             plain[own] = _patches(controls[number], centres[own])
-        return cls(centres, filtered, plain)
+        return cls(centres, filtered, units, plain)
 
     def s2(self, image: np.ndarray, threads: int = 1) -> np.ndarray:
         """The logarithm of equation 2, as (bands, orientations, templates, patch sizes)."""
 
         def match_band(layers: Layers, band: Band) -> np.ndarray:
-            stored = self.filtered[BANDS.index(band)]
+            stored, units = self.filtered[BANDS.index(band)], self.units[BANDS.index(band)]
             scores = {
-                o: _log_match(_patches(pooled, self.centres), stored[o]) for o, pooled in layers.c1(band)
+                o: _log_match(_patches(pooled, self.centres), stored[o] * units[o])
+                for o, pooled in layers.c1(band)
             }
             return np.array([scores[o] for o in range(len(ORIENTATIONS))])
 
@@ -108,7 +114,7 @@ def spread_around(centres: np.ndarray, amounts: np.ndarray, labels: np.ndarray) 
 def _patches(volume: np.ndarray, centres: np.ndarray, width: int = _WIDTH) -> np.ndarray:
     """The cube around each centre as a row, with zeros beyond the volume."""
     windows = sliding_window_view(np.pad(volume, width // 2), (width,) * 3)
-    return windows[tuple(centres.T)].reshape(len(centres), -1)
+    return windows[tuple(centres.T)].reshape(len(centres), width**3)
 
 
 def _log_match(patches: np.ndarray, stored: np.ndarray) -> np.ndarray:

@@ -120,7 +120,9 @@ class CountModel:
     ) -> "CountModel":
         """Learn Γ's threshold and probability from `training_bandwidths`."""
         scores = two_sided(np.array([selection.score(bandwidths) for bandwidths in found]))
-        return cls(voters, selection, Calibration.fit(scores, voters.positive[subjects].astype(float)))
+        return cls(
+            voters, selection, Calibration.fit(scores, voters.positive[subjects].astype(float), len(subjects))
+        )
 
     def evidence(self, points: Points, bandwidths: Bandwidths) -> Evidence:
         chosen = self.selection.mask(bandwidths)

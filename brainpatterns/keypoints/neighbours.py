@@ -17,7 +17,7 @@ from brainpatterns.keypoints.points import DESCRIPTOR_LENGTH
 
 NEIGHBOURS = 100
 LOCAL_MM = 20.0
-_LEAF = 1024
+_LEAF = 4096  # smaller leaves rule out more, but then Python's overhead and its lock dominate
 _WIDTH = DESCRIPTOR_LENGTH + 5
 
 
@@ -127,7 +127,7 @@ class _Search:
         # Every descriptor has the same length, so only the products matter. Centred ranks keep them small.
         ranks = queries.descriptor - np.float32(31.5)
         self._left = np.hstack([-2 * ranks, -2 * pull * x, pull * squares, pull]).astype(np.float32)
-        self._buffer = np.empty((_LEAF, _WIDTH), np.float32)
+        self._buffer = np.empty((np.diff(index.leaves).max(), _WIDTH), np.float32)
         self._bound = np.full(len(queries), np.inf, np.float32)
         self._found = [(np.empty(0, int), np.empty(0, int), np.empty(0, np.float32))]
 
@@ -171,15 +171,16 @@ class _Search:
             rows, points = rows[voting], points[voting]
         right = self._buffer[: len(rows)]
         right[:, :DESCRIPTOR_LENGTH] = points.descriptor
-        x = points.position.T - self._origin[:, None]
-        geometry = np.vstack([x, np.ones(len(rows), np.float32), np.einsum("an,an->n", x, x)]) / points.scale
+        columns = np.ascontiguousarray(points.position.T)
+        x = columns - self._origin[:, None]
+        geometry = np.vstack([x, np.ones(len(rows), np.float32), (x * x).sum(axis=0)]) / points.scale
         right[:, DESCRIPTOR_LENGTH:] = geometry.T
         distances = self._left[queries] @ right.T
         position = self._queries.position[queries]
         if first and len(rows) >= self._count:
             inside = distances
             if self._local:
-                apart = sum((position[:, axis, None] - points.position[:, axis]) ** 2 for axis in range(3))
+                apart = sum((position[:, axis, None] - columns[axis]) ** 2 for axis in range(3))
                 inside = np.where(apart <= LOCAL_MM**2, distances, np.inf)
             self._bound[queries] = np.partition(inside, self._count - 1, axis=1)[:, self._count - 1]
         hits = np.flatnonzero(distances <= self._bound[queries, None])

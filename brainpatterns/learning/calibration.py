@@ -27,17 +27,20 @@ class Calibration:
     cohort_values: np.ndarray
 
     @classmethod
-    def fit(cls, scores: np.ndarray, values: np.ndarray) -> "Calibration":
-        """`scores` has a column per class, or one column for a numeric label."""
+    def fit(cls, scores: np.ndarray, values: np.ndarray, people: int) -> "Calibration":
+        """`scores` has a column per class, or one for a numeric label. They come from this many `people`."""
         unit = scores.std() or 1.0
-        slope, intercept = (_fit_classes if scores.shape[1] > 1 else _fit_numbers)(scores / unit, values)
+        fit = _fit_classes if scores.shape[1] > 1 else _fit_numbers
+        slope, intercept = fit(scores / unit, values, _belief(scores, values, people))
         order = np.argsort(scores[:, -1], kind="stable")
         return cls(np.array(slope / unit), intercept, scores[order], values[order])
 
     @classmethod
     def unchanged(cls, scores: np.ndarray, values: np.ndarray) -> "Calibration":
         """For scores that are to be taken as log-probabilities as they are."""
-        return replace(cls.fit(scores, values), slope=np.array(1.0), intercept=np.zeros(scores.shape[1]))
+        return replace(
+            cls.fit(scores, values, len(values)), slope=np.array(1.0), intercept=np.zeros(scores.shape[1])
+        )
 
     @property
     def has_classes(self) -> bool:
@@ -79,15 +82,27 @@ class Calibration:
 
 
 # Scores that did not predict the training labels are flattened, never turned upside down.
-_LEAST_SLOPE = 1e-3
+_LEAST_SLOPE = 0.03
 
 
-def _fit_numbers(scores: np.ndarray, values: np.ndarray) -> tuple[float, np.ndarray]:
-    slope = max(np.cov(scores[:, 0], values, bias=True)[0, 1], _LEAST_SLOPE * values.std())
+def _belief(scores: np.ndarray, values: np.ndarray, people: int) -> float:
+    """Near 1 if the scores clearly follow the label, and near 0 if luck would do as well.
+
+    The model was chosen by these same scores, so in a small cohort noise alone makes them look useful.
+    """
+    targets = values[:, None] == np.arange(scores.shape[1]) if scores.shape[1] > 1 else values[:, None]
+    scores, targets = scores - scores.mean(axis=0), targets - targets.mean(axis=0)
+    correlation = np.vdot(scores, targets) / (np.linalg.norm(scores) * np.linalg.norm(targets) or 1)
+    odds = (max(correlation, 0) * np.sqrt(people) / 2) ** 4
+    return max(float(odds / (1 + odds)), _LEAST_SLOPE)
+
+
+def _fit_numbers(scores: np.ndarray, values: np.ndarray, belief: float) -> tuple[float, np.ndarray]:
+    slope = belief * max(np.cov(scores[:, 0], values, bias=True)[0, 1], _LEAST_SLOPE * values.std())
     return slope, values.mean() - slope * scores.mean(axis=0)
 
 
-def _fit_classes(scores: np.ndarray, values: np.ndarray) -> tuple[float, np.ndarray]:
+def _fit_classes(scores: np.ndarray, values: np.ndarray, belief: float) -> tuple[float, np.ndarray]:
     """Platt scaling with the classes weighted equally. Its soft targets keep a small cohort modest."""
     classes = scores.shape[1]
     member = values[:, None] == np.arange(classes)
@@ -106,4 +121,6 @@ def _fit_classes(scores: np.ndarray, values: np.ndarray) -> tuple[float, np.ndar
     bounds = [(_LEAST_SLOPE, None)] + [(None, None)] * classes
     start = np.r_[1.0, np.zeros(classes)]
     best = optimize.minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-12).x
-    return best[0], best[1:] - best[0] * middle
+    # With no slope to speak of, what is left of the intercepts is an artefact of the soft targets.
+    slope, intercept = belief * best[0], belief * best[1:] * (best[0] > _LEAST_SLOPE)
+    return slope, intercept - slope * middle

@@ -46,7 +46,7 @@ class LinearModel:
             ridge, held, scores = fit_ridge(
                 features, rows, blocks, targets.astype(float), people[rows], progress
             )
-            return cls(ridge, Calibration.fit(scores, values[held]))
+            return cls(ridge, Calibration.fit(scores, values[held], len(np.unique(people[rows][held]))))
 
     def terms(self, features: np.ndarray, focus: int | None = None) -> Terms:
         """Take one scan's score apart, for the output `focus` or else the calibration's choice."""

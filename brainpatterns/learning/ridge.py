@@ -16,7 +16,7 @@ from scipy import special
 from brainpatterns.learning.folds import deal_folds
 from brainpatterns.progress import Progress, silent, steps
 
-# Larger cohorts are learned in shards, each correcting the ones before, which keeps the cost linear.
+# Larger cohorts are learned in shards, whose models are added, which keeps the cost linear.
 SHARD = 500
 _SPREAD_FLOOR = 0.3  # of a block's mean spread, so that nearly constant features are not blown up
 _MINOR_SHARE = 0.2  # of the hemispheres' difference when their sum leads, and the reverse
@@ -78,18 +78,16 @@ def fit_ridge(
         values = np.asarray(features[rows[members]], np.float32)
         if shard == 0:
             centre = np.tensordot((shares[members] / shares[members].sum()).astype(np.float32), values, 1)
-            weights, offset = (
-                np.zeros((*centre.shape, targets.shape[1]), np.float32),
-                np.zeros(wanted.shape[1]),
-            )
+            weights = np.zeros((*centre.shape, targets.shape[1]), np.float32)
+            offset = np.zeros(targets.shape[1])
         values -= centre
-        earlier = np.tensordot(values, weights, 2) + offset
-        more_weights, more_offset, held_out = _Shard(
-            values, blocks, wanted[members] - earlier, people[members]
-        ).solve(strata[members])
+        by_earlier_shards = np.tensordot(values, weights, 2) + offset
+        more_weights, more_offset, held_out = _Shard(values, blocks, wanted[members], people[members]).solve(
+            strata[members]
+        )
         weights, offset = weights + more_weights, offset + more_offset
-        del values
-    return Ridge(centre, weights, offset), members, earlier + held_out
+        del values  # before the next shard is read
+    return Ridge(centre, weights, offset), members, by_earlier_shards + held_out
 
 
 class _Shard:
@@ -102,8 +100,7 @@ class _Shard:
         values -= self._mean
         self._values, self._flat = values, values.reshape(len(values), -1)
         self._squares = np.einsum("nf,nf->f", self._flat, self._flat)
-        self._level = wanted.mean(axis=0)
-        self._wanted = wanted - self._level
+        self._wanted = wanted - wanted.mean(axis=0)
         self._people = people
         codes, counts = np.unique(people, return_counts=True)
         self._repeated = [np.flatnonzero(people == code) for code in codes[counts > 1]]
@@ -141,8 +138,8 @@ class _Shard:
                 held_out, kernel = focused, self._with_focus(focal, focal_prior)
             else:
                 focal_prior[:] = 0
-        # Ridge scores come out too small or too large; the next shard needs them in the targets' units.
-        gain = np.clip(np.vdot(held_out, self._wanted) / (np.vdot(held_out, held_out) or 1), 1e-3, 10)
+        # The size of ridge scores depends on the penalty, but every shard should have an equal say.
+        gain = 1 / (held_out.std() or 1)
         dual = gain * np.linalg.solve(kernel, self._wanted)
         pulls = np.tensordot(self._values, dual.astype(np.float32), (0, 0))
         shared = self._prior[0, :, None] * (pulls[0] + pulls[1])
@@ -150,8 +147,8 @@ class _Shard:
         weights = np.stack([shared + opposed, shared - opposed])
         side, feature = np.unravel_index(focal, self._mean.shape)
         weights[side, feature] += focal_prior[:, None] * pulls[side, feature]
-        offset = self._level + _FREE_OFFSET * dual.sum(axis=0) - np.tensordot(self._mean, weights, 2)
-        return weights, offset, self._level + gain * held_out
+        offset = _FREE_OFFSET * dual.sum(axis=0) - np.tensordot(self._mean, weights, 2)
+        return weights, offset, gain * held_out
 
     def _block_kernel(self, row: int, span: slice) -> np.ndarray:
         part = (np.add, np.subtract)[row](self._values[:, 0, span], self._values[:, 1, span])

@@ -1,0 +1,114 @@
+import os
+import shutil
+import time
+
+import distributed
+import numpy as np
+import psutil
+import pytest
+
+from brainpatterns import api
+from brainpatterns.cohort import cache
+from brainpatterns.cohort.measuring import measure
+
+
+def dying_once(describer, marker):
+    """A describer whose first process to reach the third scan is killed."""
+
+    class Dying:
+        key = describer.key
+
+        def describe(self, source, reading, threads):
+            if "sim003" in source.name and not marker.exists():
+                marker.touch()
+                os._exit(1)
+            return describer.describe(source, reading, threads)
+
+    return Dying()
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with distributed.LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    ) as local:
+        yield local.scheduler_address
+
+
+def test_results_are_the_same_anywhere_even_if_a_worker_is_killed(predictor, cohort, cluster, tmp_path):
+    files = cohort.files[:6]
+    alone = list(measure(predictor.describer, files, api.Run(workers=1, cache=False)))
+    np.testing.assert_equal(
+        list(measure(predictor.describer, files[:2], api.Run(workers=2, cache=False))), alone[:2]
+    )
+    for name, where in {"local": {"workers": 2}, "dask": {"scheduler": cluster}}.items():
+        describer = dying_once(predictor.describer, tmp_path / name)
+        np.testing.assert_equal(list(measure(describer, files, api.Run(cache=False, **where))), alone)
+        assert (tmp_path / name).exists()
+
+
+def test_cancelling_leaves_no_worker():
+    def workers():
+        return [child for child in psutil.Process().children() if "LokyProcess" in " ".join(child.cmdline())]
+
+    def cancel(stage, done, total):
+        if workers():
+            raise api.Cancelled
+
+    with pytest.raises(api.Cancelled):
+        list(
+            api.Run(workers=2, progress=cancel).map(
+                lambda item, threads: time.sleep(60), range(8), "Sleeping"
+            )
+        )
+    assert not workers()
+
+
+class Counting:
+    def __init__(self, key):
+        self.key, self.seen = key, []
+
+    def describe(self, source, reading, threads):
+        self.seen.append(source.name)
+        return {"size": np.array(source.stat().st_size)}
+
+
+@pytest.fixture
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("BRAINPATTERNS_CACHE", str(tmp_path / "cache"))
+
+
+def test_the_cache_goes_by_content_and_settings(own_cache, tmp_path):
+    first, second, run = tmp_path / "a.nii", tmp_path / "b.nii", api.Run(workers=1)
+    first.write_text("one")
+    shutil.copy(first, second)
+    describer, other = Counting("settings"), Counting("other settings")
+    list(measure(describer, [first, second, first], run))
+    assert describer.seen == ["a.nii"]
+    stamp = first.stat()
+    first.write_text("two")
+    os.utime(first, ns=(stamp.st_atime_ns, stamp.st_mtime_ns))
+    list(measure(describer, [first], run))
+    list(measure(describer, [first], run, transform=np.eye(4)))
+    list(measure(other, [first], run))
+    assert (len(describer.seen), len(other.seen)) == (3, 1)
+
+
+def test_a_damaged_entry_is_computed_again(own_cache):
+    cache.cached("key", lambda: {"a": np.arange(99)})
+    (entry,) = cache.cache_folder().iterdir()
+    entry.write_bytes(entry.read_bytes()[:200])
+    assert cache.cached("key", lambda: {"a": np.array(7)})["a"] == 7
+
+
+def test_trimming_drops_the_least_recently_used_and_nothing_else(own_cache):
+    for key in "abc":
+        cache.cached(key, lambda: {"a": np.zeros(1000)})
+    for entry in cache.cache_folder().iterdir():
+        os.utime(entry, (0, 0))
+    (cache.cache_folder() / "mine.npz").touch()
+    cache.cached("a", pytest.fail)
+    assert 8000 < cache.trim(9000) < 9000
+    cache.cached("a", pytest.fail)
+    assert cache.trim(0) == 0
+    assert [file.name for file in cache.cache_folder().iterdir()] == ["mine.npz"]
