@@ -4,7 +4,6 @@ from typing import Annotated
 
 from slicer.parameterNodeWrapper import Choice, WithinRange, parameterNodeWrapper
 
-from brainpatterns.scene.views import show_layers
 from brainpatterns.scene.volumes import put_volume, volume_of
 from brainpatterns.ui.jobs import Job, Values
 from brainpatterns.ui.logic import SharedLogic
@@ -59,12 +58,12 @@ class BrainHMAXLogic(SharedLogic):
 
     def showLayer(self) -> Job:
         given = self.parameters
-        scan, title = given.scan, f"{given.layer} band {given.band}, θ {given.theta}°, φ {given.phi}°"
+        scan, title = given.scan, f"{given.layer} band {given.band}, theta {given.theta}, phi {given.phi}"
         choice = {name: given.getValue(name) for name in ("layer", "band", "theta", "phi")}
 
         def show(result: Values) -> None:
             node = put_volume(self.display.results, "layer", title, result["layer"])
-            show_layers(scan, node, 1.0)
+            self.display.show_volumes(scan, node, 1.0)
 
         return self.job(
             "hmax.layer", show, scan=volume_of(scan), choice=choice | {"larger": given.largerFilter}

@@ -2,8 +2,10 @@
 
 from slicer.i18n import tr as _
 
+from brainpatterns.ui.jobs import Values
 from brainpatterns.ui.panel import SharedWidget
 from brainpatterns.ui.preview import Preview
+from brainpatterns.ui.wording import set_text
 from KeypointKDELib.logic import KeypointKDELogic
 
 
@@ -27,17 +29,24 @@ class KeypointKDEWidget(SharedWidget):
         )
         ui.show_points.text = _("Mark the strongest keypoints")
 
+        self._counts: dict[str, str] = {}
         self.preview_cohort()
         self.previews.append(
             Preview(
                 ui.databaseSummary,
                 lambda: self.file_key("database"),
                 logic.describeDatabase,
-                self.offer_labels,
+                self._onDatabase,
             )
         )
 
     def refresh(self) -> None:
         super().refresh()
+        set_text(self.ui.labelSummary, self._counts.get(self.logic.parameters.label, ""))
         for widget in (self.ui.kept, self.ui.falseDiscoveryRate):
             widget.enabled = self.logic.parameters.as_published
+
+    def _onDatabase(self, summary: Values) -> None:
+        self._counts = summary.get("counts", {})
+        self.offer_labels(summary)
+        self.refresh()

@@ -71,5 +71,3 @@ def test_a_plot_drops_the_series_that_it_no_longer_has(scene, results):
     plots.put_plot(results, "plot", "plot", "xy", curves, scan)
     chart = plots.put_plot(results, "plot", "plot", "xy", curves[:1])
     assert chart.GetNumberOfPlotSeriesNodes() == scene.GetNumberOfNodesByClass("vtkMRMLPlotSeriesNode") == 1
-    plots.remove_plot(results, "plot")
-    assert scene.GetNumberOfNodesByClass("vtkMRMLTableNode") == 0

@@ -3,6 +3,7 @@ import pytest
 import slicer
 import vtk
 
+from brainpatterns import api
 from brainpatterns.errors import InputError
 from brainpatterns.imaging.atlas import read_atlas
 from brainpatterns.imaging.phantom import simulate_atlas, simulate_scan
@@ -40,6 +41,18 @@ def test_a_loaded_node_is_the_same_scan_as_its_file(scene, tmp_path, mirrored):
     storage.SetFileName(str(tmp_path / "scan.nii"))
     storage.ReadData(node)
     np.testing.assert_allclose(resample(volume_of(node), scan.grid).array, scan.array, atol=0.01)
+
+
+def test_a_node_under_a_transform_gets_the_probability_of_its_file(scene, tmp_path):
+    files = api.write_demo_cohort(tmp_path, people=12)
+    model, _ = api.train_hmax(files.table, "group", files.atlas, run=api.Run(workers=1))
+    scan = api.read_volume(files.patient)
+    node = node_of(scene, Volume(scan.array, np.linalg.inv(TURN) @ scan.affine))
+    put_under(node, TURN)
+    of_file, of_node = (
+        api.predict(model, each).verdict.probabilities for each in (files.patient, volume_of(node))
+    )
+    assert of_node == pytest.approx(of_file, abs=0.01)
 
 
 def test_nested_parent_transforms_are_followed(scene):

@@ -24,8 +24,9 @@ def put_plot(
     axes: Sequence[str],
     curves: Sequence[Curve],
     guide: Curve | None = None,
+    as_points: bool = False,
 ) -> Node:
-    """Draw curves in colour, and a `guide` in black."""
+    """Draw curves in colour, as lines or points, and a `guide` as a black line."""
     lines = [*curves, *filter(None, [guide])]
     length = max(len(xs) for _, xs, _ in lines)
     # A table's columns are equally long, and repeating a curve's last point draws nothing more.
@@ -42,7 +43,9 @@ def put_plot(
         series = results.node(f"{role}.series{number}", "vtkMRMLPlotSeriesNode", name)
         series.SetName(name)  # The legend shows it.
         series.SetPlotType(series.PlotTypeScatter)
-        series.SetMarkerStyle(series.MarkerStyleNone)
+        dotted = as_points and number < len(curves)
+        series.SetMarkerStyle(series.MarkerStyleCircle if dotted else series.MarkerStyleNone)
+        series.SetLineStyle(series.LineStyleNone if dotted else series.LineStyleSolid)
         series.SetLineWidth(3)
         series.SetColor(_PALETTE[number % len(_PALETTE)] if number < len(curves) else (0, 0, 0))
         series.SetXColumnName(f"x{number}")
@@ -57,10 +60,6 @@ def put_plot(
     chart.SetYAxisTitle(axes[1])
     chart.SetGridVisibility(False)
     return chart
-
-
-def remove_plot(results: Results, role: str) -> None:
-    results.remove(results.find(role), results.find(f"{role}.data"), *results.numbered(f"{role}.series"))
 
 
 def histograms(cohort: Mapping[str, Sequence[float]], score: float, name: str) -> tuple[list[Curve], Curve]:

@@ -21,7 +21,8 @@ def put_table(
             for cell in cells:
                 column.InsertNextValue(f"{cell:.3g}" if isinstance(cell, float) else _text(cell))
         else:
-            column = numpy_to_vtk(np.array(cells, float), deep=True)
+            whole = all(isinstance(cell, int) for cell in cells)
+            column = numpy_to_vtk(np.array(cells, np.int32 if whole else float), deep=True)
         column.SetName(heading)
         content.AddColumn(column)
     node = results.node(role, "vtkMRMLTableNode", title, listed)

@@ -18,6 +18,11 @@ def show_layers(background: Node | None, foreground: Node | None, opacity: float
         legend.Modified()  # Otherwise it stays in a view that its volume has left.
 
 
+def backgrounds() -> list[Node]:
+    shown = [layers.GetBackgroundVolumeID() for layers in nodes_of("vtkMRMLSliceCompositeNode")]
+    return [slicer.mrmlScene.GetNodeByID(id_) for id_ in shown if id_]
+
+
 def set_opacity(foreground: Node, opacity: float) -> None:
     for layers in nodes_of("vtkMRMLSliceCompositeNode"):
         if layers.GetForegroundVolumeID() == foreground.GetID():
@@ -31,7 +36,5 @@ def jump_to(place: Iterable[float]) -> None:
 
 def active_scan(but: Node | None = None) -> Node | None:
     """The scan behind the slice views, else the last one loaded. `but` is passed over."""
-    scene = slicer.mrmlScene
-    shown = [layers.GetBackgroundVolumeID() for layers in nodes_of("vtkMRMLSliceCompositeNode")]
-    candidates = [*map(scene.GetNodeByID, filter(None, shown)), *nodes_of("vtkMRMLScalarVolumeNode")[::-1]]
+    candidates = [*backgrounds(), *nodes_of("vtkMRMLScalarVolumeNode")[::-1]]
     return next((node for node in candidates if is_scan(node) and node is not but), None)

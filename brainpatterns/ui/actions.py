@@ -30,12 +30,10 @@ class Actions:
     def __init__(self, ui: Any, on_change: Callable[[], None]) -> None:
         self._ui, self._on_change = ui, on_change
         self._actions: list[_Action] = []
-        self._form = load_form(FORMS / "Status.ui")
-        self.status = slicer.util.childWidgetVariables(self._form)
-        self.status.cancel_button.connect("clicked()", self.cancel)
+        self._form: Any = None
+        self.status: Any = None
         self.job: Job | None = None
         self.missing: list[str] = []
-        self._pressed: Any = None
         ui.install_button.connect("clicked()", lambda: self._press(ui.install_button, None))
         self.check_packages()
 
@@ -67,13 +65,14 @@ class Actions:
 
     def clear(self) -> None:
         self.cancel()
-        self._form.hide()
+        if self._form:
+            self._form.hide()
 
     def _names(self) -> str:
         return ", ".join(text.partition(">")[0] for text in self.missing)
 
     def _press(self, button: Any, make: Callable[[], Job | None] | None) -> None:
-        self._pressed = button
+        self._put_status_under(button)
         if self.missing:
             self.check_packages()  # The other panel may have installed them.
         if not self.missing:
@@ -91,6 +90,18 @@ class Actions:
                 _("Nothing was installed, so this cannot run yet. Press “Install packages” when ready.")
             )
 
+    def _put_status_under(self, button: Any) -> None:
+        # A new form each time: one that has been in several collapsible sections takes seconds to show.
+        if self._form:
+            self._form.hide()
+            self._form.deleteLater()
+        self._form = load_form(FORMS / "Status.ui")
+        self.status = slicer.util.childWidgetVariables(self._form)
+        self.status.cancel_button.connect("clicked()", self.cancel)
+        layout = button.parent().layout()
+        layout.insertWidget(layout.indexOf(button) + 1, self._form)
+        self._tell()
+
     def _start(
         self, make: Callable[[], Job | None] | None, then: Callable[[], Job | None] | None = None
     ) -> None:
@@ -105,7 +116,6 @@ class Actions:
         job.on_end = lambda ended: self._end(ended, then)
         self._tell()
         self._show_progress(_("Working"), 0, 0)
-        self.status.cancel_button.enabled = True
         self.refresh()
         job.start()
 
@@ -130,17 +140,14 @@ class Actions:
             )
             self._start(then)
         else:
-            self._tell("" if job.error else _("Cancelled. Nothing was changed."), job.error or "")
+            self._tell("" if job.error else _("Cancelled."), job.error or "")
         self._on_change()
 
     def _tell(self, message: str = "", error: str = "", details: Sequence[str] = ()) -> None:
-        status, layout = self.status, self._pressed.parent().layout()
+        status = self.status
         set_text(status.message, message)
         set_text(status.error, error)
         status.details.plainText = for_panel("\n".join(details))
         status.details.visible = bool(details)
         status.running.visible = self.job is not None
-        if self._form.parent():
-            self._form.parent().layout().removeWidget(self._form)
-        layout.insertWidget(layout.indexOf(self._pressed) + 1, self._form)
         self._form.visible = bool(self.job or message or error or details)

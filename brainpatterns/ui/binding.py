@@ -5,7 +5,7 @@ from typing import Any
 
 import qt
 import slicer
-from slicer.parameterNodeWrapper import GuiConnector
+from slicer.parameterNodeWrapper.guiConnectors import GuiConnector, qMRMLNodeComboBoxToNodeConnector
 
 FORMS = Path(__file__).parent / "forms"
 # The property that holds the text of each kind of widget, and the signal of its change.
@@ -29,13 +29,25 @@ def load_form(path: str | Path) -> Any:
 
 def bind(parameters: Any, ui: Any) -> int:
     """Connect each parameter to the widget of its name, and return the tag that disconnects them."""
-    widgets = {name: getattr(ui, name) for name in parameters.allParameters if hasattr(ui, name)}
+    names = [name for name in parameters.allParameters if hasattr(ui, name)]
     return parameters.connectParametersToGui(
-        {
-            name: TextConnector.create(widget, parameters.dataType(name)) or widget
-            for name, widget in widgets.items()
-        }
+        {name: _connector(getattr(ui, name), parameters.dataType(name)) for name in names}
     )
+
+
+def _connector(widget: Any, datatype: Any) -> Any:
+    if NodeConnector.canRepresent(widget, datatype):
+        return NodeConnector(widget, datatype)
+    return TextConnector.create(widget, datatype) or widget
+
+
+class NodeConnector(qMRMLNodeComboBoxToNodeConnector):
+    """A node selector also signals activation when code sets it. With this, only the user does that."""
+
+    def write(self, value: Any) -> None:
+        blocked = self.widget().blockSignals(True)
+        super().write(value)
+        self.widget().blockSignals(blocked)
 
 
 class TextConnector(GuiConnector):

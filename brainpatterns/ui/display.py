@@ -73,12 +73,7 @@ class Display:
             kind: put_table(results, f"study.{kind}", _("study {kind}").format(kind=kind), table)
             for kind, table in result["tables"].items()
         }
-        plot = None
-        if result["roc"]:
-            axes = _("False positive rate"), _("True positive rate")
-            plot = plots.put_plot(results, "roc", _("ROC curves"), axes, result["roc"])
-        else:
-            plots.remove_plot(results, "roc")
+        plot = self._put_study_plot(result)
         self._present(maps[-1], tables.get("regions", tables["methods"]), plot, 1)
 
     def put_batch(self, result: Values) -> None:
@@ -87,7 +82,9 @@ class Display:
     def put_alignment(self, result: Values) -> None:
         aligned = put_volume(self.results, "aligned", _("aligned scan"), result["aligned"])
         aligned.GetDisplayNode().SetAndObserveColorNodeID("vtkMRMLColorTableNodeGreen")
-        self.show_volumes(self._put_reference(result["reference"]), aligned, 0.5)
+        reference = self._put_reference(result["reference"])
+        _breathe()
+        self.show_volumes(reference, aligned, 0.5)
 
     def put_handles(self, result: Values, scan: Node) -> None:
         """Move the scan itself onto the reference, under a transform that can be dragged."""
@@ -108,9 +105,11 @@ class Display:
         ).format(name=transform.GetName())
 
     def show_volumes(self, background: Node | None, foreground: Node | None, opacity: float) -> None:
-        views.show_layers(background, foreground, opacity)
-        if slicer.app.layoutManager():
-            slicer.util.resetSliceViews()
+        is_new = background not in views.backgrounds()  # Otherwise the user's zoom stays.
+        with slicer.util.RenderBlocker():
+            views.show_layers(background, foreground, opacity)
+            if is_new and slicer.app.layoutManager():
+                slicer.util.resetSliceViews()
 
     def show_map(self, sign: int = 1) -> None:
         """Show the chosen map over its scan, at the place of its strongest evidence for one side."""
@@ -118,9 +117,11 @@ class Display:
             if is_scan(background := overlay.background_of(node)):
                 follow(node, background)
             self.colour_map(self._given.threshold)
-            overlay.add_legend(node)
-            self.show_volumes(background, node, self._given.opacity / 100)
-            views.jump_to(overlay.peak_of(node, sign))
+            _breathe()
+            with slicer.util.RenderBlocker():
+                overlay.add_legend(node)
+                self.show_volumes(background, node, self._given.opacity / 100)
+                views.jump_to(overlay.peak_of(node, sign))
 
     def colour_map(self, threshold_percent: float) -> None:
         node, threshold = self._given.shown_map, threshold_percent / 100
@@ -157,7 +158,7 @@ class Display:
                 view.SetPlotChartNodeID(plot.GetID())
                 manager.plotWidget(0).plotView().fitToContent()
 
-    def _present(self, map_: Node, table: Node, plot: Node | None, sign: int) -> None:
+    def _present(self, map_: Node, table: Node, plot: Node, sign: int) -> None:
         given = self._given
         with slicer.util.NodeModify(given.parameterNode):
             given.shown_map, given.shown_table, given.shown_plot = map_, table, plot
@@ -167,6 +168,23 @@ class Display:
         self.show_map(sign)
         _breathe()
         self.show_points(given.show_points)
+
+    def _put_study_plot(self, result: Values) -> Node:
+        predictions = result["tables"]["predictions"]
+        actual = predictions["actual"]
+        if isinstance(actual[0], str):
+            axes, chance = (_("False positive rate"), _("True positive rate")), (_("chance"), [0, 1], [0, 1])
+            return plots.put_plot(self.results, "study", _("ROC curves"), axes, result["roc"], chance)
+        ends = [min(actual), max(actual)]
+        return plots.put_plot(
+            self.results,
+            "study",
+            _("estimates"),
+            (_("Actual"), _("Estimated")),
+            [(_("held-out scans"), actual, predictions["predicted"])],
+            (_("exact"), ends, ends),
+            as_points=True,
+        )
 
     def _put_reference(self, volume: Volume) -> Node:
         return put_volume(self.results, "reference", _("reference"), volume)

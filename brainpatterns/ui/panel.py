@@ -28,6 +28,7 @@ class SharedWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
     def __init__(self, parent: Any = None) -> None:
         VTKObservationMixin.__init__(self)
         self._bound: tuple[Any, int] | None = None
+        self._seen: set[str | None] = set()
         self.previews: list[Preview] = []
         ScriptedLoadableModuleWidget.__init__(self, parent)  # With no parent, this calls setup.
 
@@ -115,7 +116,7 @@ class SharedWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
     def offer_labels(self, summary: Values) -> None:
         given, columns = self.logic.parameters, summary.get("columns", [])
         if columns and given.label not in columns:
-            given.label = summary["likeliest"]
+            given.label = next(iter(summary["counts"]), "")
         offer(self.ui.label, columns)
 
     def saving(self, path: str | None, make: Callable[[], Job]) -> Job | None:

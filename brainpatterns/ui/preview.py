@@ -11,7 +11,6 @@ from brainpatterns.ui.jobs import Job, Values
 from brainpatterns.ui.wording import set_text
 
 _PAUSE_MS = 300  # so that a path is not looked up at every keystroke
-_MOST_LINES = 6
 _LONGEST_NOTE = 300
 
 
@@ -64,10 +63,9 @@ class Preview:
         if job is not self._job:
             return  # The input has changed since.
         self._job, result = None, job.result or {}
-        counts = [f"{name}: {text}" for name, text in result.get("counts", {}).items()]
         notes = [
             note if len(note) <= _LONGEST_NOTE else f"{note[:_LONGEST_NOTE]}…"
             for note in result.get("notes", [])
         ]
-        set_text(self._label, job.error or result.get("message", ""), *counts[:_MOST_LINES], *notes)
+        set_text(self._label, job.error or result.get("message", ""), *notes)
         self._on_result(result)

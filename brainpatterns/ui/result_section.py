@@ -62,7 +62,7 @@ class ResultSection:
             for column, heading in enumerate(headings):
                 item, value = qt.QTableWidgetItem(), row[heading]
                 # As a number rather than text, so that it sorts as one.
-                item.setData(qt.Qt.DisplayRole, value if isinstance(value, str) else _rounded(value))
+                item.setData(qt.Qt.DisplayRole, _rounded(value) if isinstance(value, float) else value)
                 if column == 0:
                     item.setData(qt.Qt.UserRole, number)
                 view.setItem(number, column, item)
@@ -100,4 +100,4 @@ class ResultSection:
 
 
 def _rounded(value: float) -> float:
-    return value if value.is_integer() else float(f"{value:.3g}")
+    return round(value, 1) if abs(value) >= 100 else float(f"{value:.3g}")

@@ -71,12 +71,15 @@ class Panel:
         slicer.util.selectModule(module)
         self.widget = slicer.util.getModuleWidget(module)
         self.ui, self.actions = self.widget.ui, self.widget.actions
-        self.status = self.actions.status
         self.timings = []
 
     @property
     def parameters(self):
         return self.widget.logic.parameters
+
+    @property
+    def status(self):
+        return self.actions.status
 
     def settle(self):
         wait(lambda: not self.actions.job and not any(preview.pending for preview in self.widget.previews))
@@ -108,9 +111,7 @@ class Panel:
         self.settle()
 
     def choose(self, name, node):
-        box = getattr(self.ui, name)
-        box.setCurrentNode(slicer.util.getNode(node) if isinstance(node, str) else node)
-        box.nodeActivated(box.currentNode())
+        getattr(self.ui, name).setCurrentNode(slicer.util.getNode(node) if isinstance(node, str) else node)
 
     def column(self, heading):
         rows = self.ui.rows

@@ -144,6 +144,7 @@ def removing_the_scan():
 def reopening_the_scene():
     panel = Panel("BrainHMAX")
     panel.click("show_3d")
+    panel.click("by_hand")
 
     def shown():
         node = panel.parameters.shown_map
@@ -152,7 +153,7 @@ def reopening_the_scene():
             panel.ui.sentence.text,
             panel.ui.model.currentPath,
             panel.ui.scan.currentNode().GetName(),
-            panel.ui.show_3d.checked,
+            panel.ui.show_3d.checked and panel.ui.by_hand.checked,
             panel.column("evidence"),
             float(slicer.util.arrayFromVolume(node).sum()),
             [colours.GetTableValue(n)[3] for n in (0, 128, 255)],

@@ -82,12 +82,12 @@ def study(panel):
     panel.ui.folds.value = 4
     assert not panel.ui.report_button.enabled
     assert "The AUC is" in panel.press("group_maps_button")
-    assert len(plotted()) == 1
+    assert len(plotted()) == 2
     assert np.linalg.norm(np.subtract(slice_offsets(), LESION)) < 14
     panel.choose("shown_map", f"{panel.widget.moduleName} group map of patient")
     assert foreground().GetName().endswith("patient")
     panel.press("evaluate_button")
-    assert {name.split()[0] for name in plotted()} == {"default", "paper", "regional", "voxels"}
+    assert {name.split()[0] for name in plotted()} == {"default", "paper", "regional", "voxels", "chance"}
     assert panel.ui.report_button.enabled
 
 
@@ -114,7 +114,7 @@ def hmax_demo():
     wait(lambda: panel.parameters.scan)
     panel.settle()
     assert slicer.util.selectedModule() == "BrainHMAX"
-    assert "16 control, 16 patient" in panel.ui.cohort_summary.text
+    assert "control (16), patient (16)" in panel.ui.cohort_summary.text
     assert panel.ui.classify_button.text == "Classify (needs a model)"
 
 
@@ -184,7 +184,12 @@ def keypoints_number():
     panel.ui.label.currentText = "loss"
     panel.press("classify_button")
     assert "The estimated loss is" in panel.ui.sentence.text
+    panel.ui.folds.value = 4
+    assert "mean absolute error" in panel.press("group_maps_button")
+    assert plotted() == ["held-out scans", "exact"]
+    panel.fill(study_folder=FOLDER / "study")
     panel.ui.label.currentText = "group"
+    assert panel.ui.labelSummary.text == "control (16), patient (16)"
 
 
 def keypoints_alignment():

@@ -7,11 +7,14 @@ import numpy as np
 
 from brainpatterns import api
 from brainpatterns.cohort import cache
+from brainpatterns.cohort.cells import listing
 from brainpatterns.cohort.export import file_stems, write_table
 from brainpatterns.evaluation.metrics import headline
 from brainpatterns.ui.worker.context import Context
 from brainpatterns.ui.worker.loading import Values, predictor_of
 from brainpatterns.ui.worker.replies import columns_summary, reach, told
+
+_MOST_COLUMNS = 5
 
 
 def demo(context: Context, folder: str, people: int) -> Values:
@@ -26,9 +29,11 @@ def survey(context: Context, cohort: Values) -> Values:
     found = api.read_cohort(**cohort)
     absent = sum(not file.exists() for file in found.files)
     notes = [f"{absent} of the files do not exist."] * bool(absent) + found.notes
-    return told(f"{len(found)} subjects are matched to files.", api.Log(notes)) | columns_summary(
-        found.columns
-    )
+    summary = columns_summary(found.columns)
+    lines = [f"{name}: {text}" for name, text in summary["counts"].items()]
+    if len(lines) > _MOST_COLUMNS:
+        lines[_MOST_COLUMNS:] = [f"Also {listing(list(summary['counts'])[_MOST_COLUMNS:])}."]
+    return told("\n".join([f"{len(found)} subjects are matched to files.", *lines]), api.Log(notes)) | summary
 
 
 def classify(context: Context, predictor: Values, scan: api.Volume, by_hand: bool) -> Values:

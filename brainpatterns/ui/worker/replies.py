@@ -20,18 +20,17 @@ def told(message: str, log: api.Log) -> Values:
 
 
 def columns_summary(columns: Mapping[str, Sequence[str]]) -> Values:
-    """The class counts or range of each column that could be a label, and the likeliest of them."""
-    counts, two_classes = {}, []
+    """The class counts or range of each column that could be a label, with classes first."""
+    classes, numbers = {}, {}
     for name in columns:
         with suppress(api.InputError):
             label = read_label(columns, name)
             if not label.classes:
-                counts[name] = f"numbers from {np.nanmin(label.values):g} to {np.nanmax(label.values):g}"
-            elif len(label.classes) <= _MOST_COUNTED:
-                sizes = [f"{np.sum(label.values == n)} {each}" for n, each in enumerate(label.classes)]
-                counts[name] = ", ".join(sizes)
-                two_classes += [name] * (len(label.classes) == 2)
-    return {"columns": list(columns), "counts": counts, "likeliest": next(iter([*two_classes, *counts]), "")}
+                numbers[name] = f"numbers from {np.nanmin(label.values):.4g} to {np.nanmax(label.values):.4g}"
+            elif 2 <= len(label.classes) <= _MOST_COUNTED:
+                sizes = [f"{each} ({np.sum(label.values == n)})" for n, each in enumerate(label.classes)]
+                classes[name] = ", ".join(sizes)
+    return {"columns": list(columns), "counts": classes | numbers}
 
 
 def reach(volumes: Sequence[api.Volume], neutral: float) -> float:
