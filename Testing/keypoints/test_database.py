@@ -107,6 +107,12 @@ def test_removing_and_adding_gives_the_same_database(database, cohort):
         api.remove_subjects(database, ["nobody"])
 
 
+def test_paths_in_other_columns_lose_their_folders(cohort):
+    cells = ["/home/someone/t2.nii", "C:\\Users\\someone\\t2.nii", "1/2/2020"]
+    database, _ = api.build_database(replace(cohort.subset(range(3)), columns={"other": cells}))
+    assert database.columns == {"other": ["t2.nii", "t2.nii", "1/2/2020"]}
+
+
 def test_a_members_stored_lists_equal_a_fresh_search(database):
     for step in (1, 4):
         voting = np.arange(len(database)) % step == 0

@@ -51,9 +51,12 @@ def test_a_rare_class_is_not_neglected():
 def test_repeated_scans_of_noise_give_no_confidence():
     values = np.arange(40) % 2.0
     people = np.repeat(np.arange(40), 3)
-    features = simulate(values, 0)[people] + 0.1 * simulate(values[people], 0, 2)
-    p = outputs(fit(features, values[people], people=people), simulate(UNSEEN, 0, 1))[:, 1]
-    assert np.abs(p - 0.5).mean() < 0.15
+    confidence = []
+    for seed in range(10):
+        features = simulate(values, 0, seed)[people] + 0.1 * simulate(values[people], 0, 50 + seed)
+        p = outputs(fit(features, values[people], people=people), simulate(UNSEEN[:200], 0, 99))[:, 1]
+        confidence.append(np.abs(p - 0.5).mean())
+    assert np.mean(confidence) < 0.1
 
 
 def test_one_strong_feature_on_one_side_is_found_among_the_noise():

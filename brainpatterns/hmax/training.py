@@ -163,13 +163,13 @@ def hold_out_controls(
             break
         if held[row]:
             continue
-        run.progress("Reading template subjects", len(images), count)
         try:
             scan = Reading(run.average_frames).volume(cohort.files[row])
             images.append(space.image(place(scan, space.reference)))
         except InputError:
             continue  # It is reported when the rest are measured.
         held |= people == people[row]
+        run.progress("Reading template subjects", len(images), count)
     if not images:
         raise InputError("None of the controls can be read and aligned, so there are no templates.")
     source = f'"{label.classes[0]}" subjects' if label.has_controls else "subjects of either class"

@@ -1,6 +1,7 @@
 """Making a database from scans or `.key` files, and changing who is in it."""
 
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -22,6 +23,8 @@ from brainpatterns.keypoints.space import KeySpace, is_key_file
 from brainpatterns.progress import Log, steps
 
 _UNSTATED_SHAPE = (256, 256, 256)
+# Databases get shared, and the folders of an absolute path in some other column name people and machines.
+_FOLDERS = re.compile(r"^([A-Za-z]:|~)?[/\\].*[/\\]")
 
 
 def build_database(
@@ -83,7 +86,8 @@ def _entries(space: KeySpace, cohort: Cohort, run: Run, log: Log) -> Iterator[En
                 f"{cohort.files[row].name}, line 4: its coordinates are in {own}, but the other "
                 f".key files' are in {space.key_kind[0]}. Extract them all with -w, or all without."
             )
-        yield Entry(cohort.ids[row], {name: cells[row] for name, cells in cohort.columns.items()}, measured)
+        cells = {name: _FOLDERS.sub("", column[row]) for name, column in cohort.columns.items()}
+        yield Entry(cohort.ids[row], cells, measured)
 
 
 def _without_misfits(database: Database, panel: Panel, first: int, run: Run, log: Log) -> Database:

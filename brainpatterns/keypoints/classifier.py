@@ -119,6 +119,8 @@ class KeypointClassifier:
             fit = self._panel.check(points, name)
             if "key_space" in measured or not self.reference:
                 placement = placement_of({**measured, "fit": np.array(fit)})
+        elif np.cbrt(placement.scan.grid.spacing.prod()) > 1.5 * max(self.database.space.scan_spacing, 1):
+            notes.append("This scan is coarser than the database's. Its fewer keypoints may bias the result.")
         own = self._own_rows(points, name, subject)
         if own.any():
             notes.append("This person is in the database, and was left out of their own result.")

@@ -14,7 +14,14 @@ from scipy import sparse, special
 from brainpatterns.imaging.volume import Grid
 from brainpatterns.keypoints.database import Database
 from brainpatterns.keypoints.evidence import Evidence
-from brainpatterns.keypoints.marks import DESCRIBED, FAINT, SHAPE_LENGTHS, mirrored_shapes, voxels_of
+from brainpatterns.keypoints.marks import (
+    DESCRIBED,
+    FAINT,
+    FULL_WEIGHT,
+    SHAPE_LENGTHS,
+    mirrored_shapes,
+    voxels_of,
+)
 from brainpatterns.learning.linear import LinearModel
 from brainpatterns.storage import Arrays, nest, unnest
 
@@ -119,6 +126,7 @@ class Lattice:
         shares = (x[:, :, None, None] * y[:, None, :, None] * z[:, None, None, :]).reshape(-1, 8) * (
             nodes >= 0
         )
+        shares *= marks["weight"][:, None] / np.float32(FULL_WEIGHT)
         channels = 2 * len(self.kinds)
         columns = ((right * channels + marks["channel"]) * self._count)[:, None] + np.maximum(nodes, 0)
         matrix = sparse.csr_array(

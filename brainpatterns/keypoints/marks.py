@@ -7,7 +7,12 @@ say much, so they are kept in this short form.
 
 import numpy as np
 
-MARK = np.dtype([("voxel", "<u2", 3), ("scale", "<f2"), ("channel", "u1"), ("shape", "i1", 8)])
+MARK = np.dtype(
+    [("voxel", "<u2", 3), ("scale", "<f2"), ("channel", "u1"), ("weight", "u1"), ("shape", "i1", 8)]
+)
+FULL_WEIGHT = 255
+# An extremum that barely beats a neighbour comes and goes with rounding, so it fades in up to this lead.
+_FULL_LEAD = 0.006  # of its curvature
 VOXEL_STEPS = 32  # positions are stored in this fraction of a voxel
 
 # A channel is 2 · kind + whether the keypoint is a maximum.
@@ -30,8 +35,16 @@ def faint_marks(voxels: np.ndarray, scale: float, blocks: np.ndarray) -> np.ndar
     planes = (blocks[:, :, :, 1], blocks[:, :, 1, :], blocks[:, 1, :, :])
     bends = np.column_stack([np.abs(line[:, 0] + line[:, 2] - 2 * centre) for line in lines])
     twists = np.column_stack([p[:, 0, 0] + p[:, 2, 2] - p[:, 0, 2] - p[:, 2, 0] for p in planes]) / 4
-    shape = np.column_stack([bends, twists]) / np.maximum(bends.sum(axis=1, keepdims=True), 1e-37)
-    return _marks(voxels, scale, 2 * FAINT + (centre > blocks[:, 1, 1, 0]), np.clip(shape, -1, 1) * 127)
+    trace = np.maximum(bends.sum(axis=1), 1e-37)
+    shape = np.clip(np.column_stack([bends, twists]) / trace[:, None], -1, 1) * 127
+    lead = np.abs(np.delete(blocks.reshape(-1, 27), 13, axis=1) - centre[:, None]).min(axis=1)
+    is_maximum = centre > blocks[:, 1, 1, 0]
+    slopes = (
+        np.column_stack([line[:, 2] - line[:, 0] for line in lines]) * np.where(is_maximum, 1, -1)[:, None]
+    )
+    marks = _marks(voxels + slopes / np.maximum(2 * bends, 1e-37), scale, 2 * FAINT + is_maximum, shape)
+    marks["weight"] = np.round(FULL_WEIGHT * np.minimum(lead / trace / _FULL_LEAD, 1))
+    return marks
 
 
 def mirrored_shapes(marks: np.ndarray, axis: int) -> np.ndarray:
@@ -53,5 +66,6 @@ def _marks(
     marks["voxel"] = np.clip(np.round(voxels * VOXEL_STEPS), 0, 2**16 - 1)
     marks["scale"] = scale
     marks["channel"] = channel
+    marks["weight"] = FULL_WEIGHT
     marks["shape"][:, : shape.shape[1]] = np.round(shape)
     return marks

@@ -93,7 +93,8 @@ def _belief(scores: np.ndarray, values: np.ndarray, people: int) -> float:
     targets = values[:, None] == np.arange(scores.shape[1]) if scores.shape[1] > 1 else values[:, None]
     scores, targets = scores - scores.mean(axis=0), targets - targets.mean(axis=0)
     correlation = np.vdot(scores, targets) / (np.linalg.norm(scores) * np.linalg.norm(targets) or 1)
-    odds = (max(correlation, 0) * np.sqrt(people) / 2) ** 4
+    standard_errors = np.arctanh(np.clip(correlation, 0, 0.999)) * np.sqrt(max(people - 3, 1))
+    odds = (standard_errors / 3) ** 4
     return max(float(odds / (1 + odds)), _LEAST_SLOPE)
 
 
