@@ -1,0 +1,28 @@
+"""Files saved in each released format, from eight simulated people, must keep giving their results."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from brainpatterns import api
+from brainpatterns.imaging.phantom import simulate_scan
+
+HERE = Path(__file__).parent
+
+
+@pytest.mark.parametrize(("kind", "score"), [("default", -0.467), ("paper", 0.272), ("controls", 1.082)])
+def test_format_1_models_give_the_same_score(kind, score):
+    prediction = api.predict(api.load_model(HERE / f"v1-{kind}.bphmax"), simulate_scan(77, 0.3))
+    assert prediction.verdict.score == pytest.approx(score, abs=0.01)
+
+
+def test_a_format_1_database_is_whole_and_its_keypoints_are_todays(tmp_path):
+    database = api.open_database(HERE / "v1.bpkeys")
+    assert (database.keypoint_count, database.columns["group"]) == (27233, ["control", "patient"] * 3)
+    scan = api.read_cohort(api.write_demo_cohort(tmp_path, people=8).table).files[0]
+    grown, _ = api.add_subjects(database, api.Cohort(["again"], [scan]))
+    stored, fresh = ({mark.tobytes() for mark in grown.extras_of(subject)} for subject in (0, 6))
+    assert len(stored & fresh) > 0.8 * len(stored)
+    assert len(grown.points(6)) == pytest.approx(len(grown.points(0)), abs=3)
+    np.testing.assert_allclose(grown.thumbnails[6], grown.thumbnails[0].astype(int), atol=1)
