@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import slicer
+import vtk
 
 from brainpatterns.imaging.volume import Volume
 from brainpatterns.scene import overlay, plots
@@ -63,6 +64,13 @@ def test_tables_keep_numbers_text_and_places(results):
     assert place_of(second) == [2, 4, 6] and place_of({"region": ""}) is None
     points = put_points(results, "points", node, most=1)
     assert slicer.util.arrayFromMarkupsControlPoints(points).tolist() == [[1, 3, 5]]
+
+
+def test_a_class_name_does_not_become_a_formula(results):
+    chart = plots.put_plot(results, "plot", "plot", ["$x$ | y", "y"], [("from $1 to $2", [0], [0])])
+    for text in (chart.GetXAxisTitle(), chart.GetPlotSeriesNode().GetName()):
+        renderer = vtk.vtkTextRenderer.GetInstance()
+        assert renderer.DetectBackend(text) == renderer.FreeType
 
 
 def test_a_plot_drops_the_series_that_it_no_longer_has(scene, results):

@@ -54,5 +54,10 @@ def is_scan(node: Node | None) -> bool:
     return bool(node and node.GetClassName() == "vtkMRMLScalarVolumeNode" and not node.GetAttribute(OWNER))
 
 
+def plain(text: str) -> str:
+    """Text for the views, where VTK would take $ for a formula and | for a table."""
+    return text.replace("$", r"\$").replace("|", "¦")
+
+
 def nodes_of(class_name: str) -> list[Node]:
     return slicer.util.getNodesByClass(class_name)

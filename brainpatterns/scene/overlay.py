@@ -7,7 +7,7 @@ import numpy as np
 import slicer
 
 from brainpatterns.imaging.volume import Volume
-from brainpatterns.scene.nodes import Node, Results
+from brainpatterns.scene.nodes import Node, Results, plain
 from brainpatterns.scene.volumes import put_volume, volume_of
 
 # From ColorBrewer's RdBu, which people with any colour-vision deficiency can read.
@@ -86,7 +86,7 @@ def add_legend(node: Node) -> None:
     decimals = max(1 - int(np.floor(np.log10(caption.reach))), 1)
     legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(node)
     with slicer.util.NodeModify(legend):
-        legend.SetTitleText(caption.legend)
+        legend.SetTitleText(plain(caption.legend))
         legend.SetNumberOfLabels(5)
         legend.SetLabelFormat(f"%.{decimals}f")
         # Slicer sizes the text so that the labels fill the width.

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from brainpatterns.scene.nodes import Node, Results
+from brainpatterns.scene.nodes import Node, Results, plain
 from brainpatterns.scene.overlay import BLUE, RED
 from brainpatterns.scene.tables import put_table
 
@@ -41,7 +41,7 @@ def put_plot(
     results.remove(*results.numbered(f"{role}.series", len(lines)))
     for number, (name, _, _) in enumerate(lines):
         series = results.node(f"{role}.series{number}", "vtkMRMLPlotSeriesNode", name)
-        series.SetName(name)  # The legend shows it.
+        series.SetName(plain(name))  # The legend shows it.
         series.SetPlotType(series.PlotTypeScatter)
         dotted = as_points and number < len(curves)
         series.SetMarkerStyle(series.MarkerStyleCircle if dotted else series.MarkerStyleNone)
@@ -51,15 +51,22 @@ def put_plot(
         series.SetXColumnName(f"x{number}")
         series.SetYColumnName(f"y{number}")
         series.SetAndObserveTableNodeID(table.GetID())
-        chart.AddAndObservePlotSeriesNodeID(series.GetID())
+    link_series(results, role)
     chart.SetTitle(title)
     chart.SetTitleFontSize(14)
     chart.SetAxisTitleFontSize(12)
     chart.SetLegendFontSize(12)
-    chart.SetXAxisTitle(axes[0])
+    chart.SetXAxisTitle(plain(axes[0]))
     chart.SetYAxisTitle(axes[1])
     chart.SetGridVisibility(False)
     return chart
+
+
+def link_series(results: Results, role: str) -> None:
+    if chart := results.find(role):
+        chart.RemoveAllPlotSeriesNodeIDs()
+        for series in results.numbered(f"{role}.series"):
+            chart.AddAndObservePlotSeriesNodeID(series.GetID())
 
 
 def histograms(cohort: Mapping[str, Sequence[float]], score: float, name: str) -> tuple[list[Curve], Curve]:

@@ -40,15 +40,21 @@ class Display:
             transform.GetDisplayNode().SetEditorVisibility(False)
         _breathe()
         tables = [put_table(self.results, kind, kind, table) for kind, table in result["tables"].items()]
+        groups = [group for group in verdict["cohort"] if group != verdict["towards"]]
+        groups[1:1] = verdict["cohort"].keys() & {
+            verdict["towards"]
+        }  # The second curve is red, like the map.
+        cohort = {group: verdict["cohort"][group] for group in groups}
         plot = plots.put_plot(
             self.results,
             "cohort",
             _("scan among the cohort"),
             (axis, _("People")),
-            *plots.histograms(verdict["cohort"], verdict["score"], _("this scan")),
+            *plots.histograms(cohort, verdict["score"], _("this scan")),
         )
         plot.SetTitle(_("This scan among the cohort"))
-        self._present(node, tables[0], plot, 1 if verdict["score"] >= middle else -1)
+        is_red = verdict["predicted"] == verdict["towards"] or verdict["score"] >= middle
+        self._present(node, tables[0], plot, 1 if is_red else -1)
 
     def put_study(self, result: Values) -> None:
         results, neutral = self.results, result["neutral"]
@@ -157,6 +163,11 @@ class Display:
             for view in nodes_of("vtkMRMLPlotViewNode")[:1]:
                 view.SetPlotChartNodeID(plot.GetID())
                 manager.plotWidget(0).plotView().fitToContent()
+
+    def mend_plots(self) -> None:
+        """An open plot view drops a chart's first series while a scene is loaded."""
+        for role in ("cohort", "study"):
+            plots.link_series(self.results, role)
 
     def _present(self, map_: Node, table: Node, plot: Node, sign: int) -> None:
         given = self._given

@@ -179,6 +179,7 @@ class SharedWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self._seen = {node.GetID() for node in nodes_of("vtkMRMLScalarVolumeNode")}
         self.refresh()
         self._soon.start(0)
+        qt.QTimer.singleShot(0, lambda: self._bound and self.logic.display.mend_plots())
 
     def _unbind(self) -> None:
         if self._bound:

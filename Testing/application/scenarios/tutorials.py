@@ -44,6 +44,7 @@ def classify(panel):
     panel.choose("scan", "Demo control")
     panel.press("classify_button")
     assert '"control" group' in panel.ui.sentence.text
+    assert np.linalg.norm(np.subtract(slice_offsets(), LESION)) < 14
     assert slicer.mrmlScene.GetNumberOfNodes() == count
     panel.choose("scan", "Demo patient")
     panel.press("classify_button")
@@ -88,7 +89,11 @@ def study(panel):
     assert foreground().GetName().endswith("patient")
     panel.press("evaluate_button")
     assert {name.split()[0] for name in plotted()} == {"default", "paper", "regional", "voxels", "chance"}
-    assert panel.ui.report_button.enabled
+    browser = qt.QTextBrowser()  # in place of the system's
+    qt.QDesktopServices.setUrlHandler("file", browser, "setSource")
+    panel.click("report_button")
+    qt.QDesktopServices.unsetUrlHandler("file")
+    assert "AUC" in browser.toPlainText()
 
 
 def batch(panel):
