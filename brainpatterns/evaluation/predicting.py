@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from brainpatterns.cohort.cells import listing
 from brainpatterns.cohort.choice import people_codes, subject_cells
@@ -42,7 +43,8 @@ def predict(
     if isinstance(measured, InputError):
         raise measured
     name = scan_id(scan) if isinstance(scan, str | Path) else getattr(scan, "name", "the volume")
-    return predictor.explain(measured, name, "", with_map, with_tables)
+    with threadpool_limits(1):  # The products are small, and BLAS threads spin on a busy machine.
+        return predictor.explain(measured, name, "", with_map, with_tables)
 
 
 def aligned_scan(predictor: Predictor, scan: VolumeSource, to_reference: np.ndarray, run: Run) -> Volume:
@@ -91,7 +93,8 @@ def predict_batch(
         try:
             if isinstance(measured, InputError):
                 raise measured
-            prediction = predictor.explain(measured, id_, subjects[row], maps, tables)
+            with threadpool_limits(1):
+                prediction = predictor.explain(measured, id_, subjects[row], maps, tables)
         except InputError as error:
             log.failures[id_] = str(error)
             continue
