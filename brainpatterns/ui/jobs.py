@@ -131,6 +131,8 @@ class Worker:
         paths = [str(Path(brainpatterns.__file__).parents[1]), environment.value("PYTHONPATH")]
         environment.insert("PYTHONPATH", os.pathsep.join(filter(None, paths)))
         environment.insert("PYTHONUTF8", "1")
+        # The engine runs its own threads, and OpenBLAS's idle ones would spin on cores that Slicer needs.
+        environment.insert("OPENBLAS_NUM_THREADS", "1")
         self._process.setProcessEnvironment(environment)
         python = shutil.which("PythonSlicer") or sys.executable
         self._process.start(python, ["-P", "-m", "brainpatterns.ui.worker"])

@@ -40,7 +40,7 @@ def answer(button):
 
 
 def errors():
-    """The warnings and errors in the application's log."""
+    """The warnings and errors in the application's log, but for the blank one that Slicer may start with."""
     slicer.app.processEvents()
     lines = Path(slicer.app.errorLogModel().filePath).read_text(errors="replace").splitlines()
     levels = ("[WARNING]", "[ERROR]", "[CRITICAL]", "[FATAL]")
