@@ -38,7 +38,7 @@ class Display:
         node = overlay.put_map(self.results, "map", _("evidence"), result["map"], caption, scan)
         if (transform := hand_transform(scan)) and transform.GetDisplayNode():
             transform.GetDisplayNode().SetEditorVisibility(False)
-        _breathe()
+        breathe()
         tables = [put_table(self.results, kind, kind, table) for kind, table in result["tables"].items()]
         groups = [group for group in verdict["cohort"] if group != verdict["towards"]]
         groups[1:1] = verdict["cohort"].keys() & {
@@ -70,7 +70,7 @@ class Display:
                 legend = _legend(unit, *ends)
             caption = overlay.Caption(result["message"], [], legend, neutral, reach)
             maps.append(overlay.put_map(results, f"group{number}", title, volume, caption, background))
-            _breathe()
+            breathe()
         results.remove(*results.numbered("group", len(maps)))
         results.remove(
             *(results.find(f"study.{kind}") for kind in _STUDY_TABLES if kind not in result["tables"])
@@ -89,7 +89,7 @@ class Display:
         aligned = put_volume(self.results, "aligned", _("aligned scan"), result["aligned"])
         aligned.GetDisplayNode().SetAndObserveColorNodeID("vtkMRMLColorTableNodeGreen")
         reference = self._put_reference(result["reference"])
-        _breathe()
+        breathe()
         self.show_volumes(reference, aligned, 0.5)
 
     def put_handles(self, result: Values, scan: Node) -> None:
@@ -98,9 +98,9 @@ class Display:
         transform = move_by_hand(scan, result["to_reference"])
         self._given.by_hand = True
         self.show_volumes(self._put_reference(result["reference"]), scan, 0.5)
-        _breathe()
+        breathe()
         transform.CreateDefaultDisplayNodes()
-        _breathe()
+        breathe()
         with slicer.util.NodeModify(handles := transform.GetDisplayNode()):
             handles.SetEditorVisibility(True)
             handles.SetEditorVisibility3D(False)
@@ -123,7 +123,7 @@ class Display:
             if is_scan(background := overlay.background_of(node)):
                 follow(node, background)
             self.colour_map(self._given.threshold)
-            _breathe()
+            breathe()
             with slicer.util.RenderBlocker():
                 overlay.add_legend(node)
                 self.show_volumes(background, node, self._given.opacity / 100)
@@ -159,7 +159,7 @@ class Display:
             manager.threeDWidget(0).threeDView().resetFocalPoint()
         elif manager and plot:
             manager.setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpPlotView)
-            _breathe()
+            breathe()
             for view in nodes_of("vtkMRMLPlotViewNode")[:1]:
                 view.SetPlotChartNodeID(plot.GetID())
                 manager.plotWidget(0).plotView().fitToContent()
@@ -173,11 +173,11 @@ class Display:
         given = self._given
         with slicer.util.NodeModify(given.parameterNode):
             given.shown_map, given.shown_table, given.shown_plot = map_, table, plot
-        _breathe()
+        breathe()
         self.arrange_views()
-        _breathe()
+        breathe()
         self.show_map(sign)
-        _breathe()
+        breathe()
         self.show_points(given.show_points)
 
     def _put_study_plot(self, result: Values) -> Node:
@@ -201,7 +201,7 @@ class Display:
         return put_volume(self.results, "reference", _("reference"), volume)
 
 
-def _breathe() -> None:
+def breathe() -> None:
     """Let Slicer draw between the steps of showing a result, which together would freeze it for a moment."""
     slicer.app.processEvents(qt.QEventLoop.ExcludeUserInputEvents)
 

@@ -13,7 +13,7 @@ from brainpatterns.scene.atlases import atlas_of
 from brainpatterns.scene.nodes import LISTED, Results, nodes_of
 from brainpatterns.scene.tables import rows_of
 from brainpatterns.scene.volumes import to_world, volume_of
-from brainpatterns.ui.display import Display
+from brainpatterns.ui.display import Display, breathe
 from brainpatterns.ui.jobs import Job, Values
 from brainpatterns.ui.parameters import items_in, path_in
 
@@ -71,11 +71,11 @@ class SharedLogic(ScriptedLoadableModuleLogic):
         folder = folder or Path(slicer.app.cachePath) / "BrainPatternsDemo"
 
         def load(files: Values) -> None:
-            given = self.parameters
+            atlas = _loaded(files["atlas"], "Demo atlas", labelmap=True, show=False)
+            _loaded(files["control"], "Demo control", show=False)
+            patient, given = _loaded(files["patient"], "Demo patient"), self.parameters
             with slicer.util.NodeModify(given.parameterNode):
-                given.atlas = _loaded(files["atlas"], "Demo atlas", labelmap=True, show=False)
-                _loaded(files["control"], "Demo control", show=False)
-                given.scan = _loaded(files["patient"], "Demo patient")
+                given.atlas, given.scan = atlas, patient
                 given.table, given.label = files["table"], "group"
                 given.save_as = str(folder / f"demo{self.suffix}")
                 given.study_folder = str(folder / f"{self.moduleName} study")
@@ -205,4 +205,6 @@ def _loaded(file: str, name: str, **properties: bool) -> Any:
     node = slicer.mrmlScene.GetFirstNodeByName(name)
     if node and node.IsA("vtkMRMLScalarVolumeNode"):
         return node
-    return slicer.util.loadVolume(file, {"name": name, "singleFile": True, **properties})
+    node = slicer.util.loadVolume(file, {"name": name, "singleFile": True, **properties})
+    breathe()
+    return node
