@@ -3,7 +3,9 @@ from pathlib import Path
 import pytest
 
 
+@pytest.mark.benchmark
 def test_the_modules_add_little_to_start_up(installation):
+    print(f"Start-up: {installation['start_up_seconds']:.2f} s")
     assert installation["start_up_seconds"] < 0.2
 
 

@@ -11,14 +11,18 @@ def mishaps(restart):
     return restart("mishaps")
 
 
+@pytest.mark.benchmark
 @pytest.mark.parametrize("step", ["cancel", "cancel_at_once"])
-def test_cancel_is_quick_and_leaves_nothing(mishaps, step):
+def test_cancel_is_quick(mishaps, step):
+    print(f"Cancel: {mishaps[step]:.2f} s")
     assert mishaps[step] < 2
 
 
 @pytest.mark.parametrize(
     "step",
     [
+        "cancel",
+        "cancel_at_once",
         "declining_packages",
         "closing_the_scene",
         "bad_input",
