@@ -90,12 +90,18 @@ class Selection:
 
 
 def training_bandwidths(lists: MemberLists, voters: Voters) -> tuple[np.ndarray, list[Bandwidths]]:
-    """Some of the voters, and their keypoints' bandwidths when their own person is left out."""
+    """Some of the voters, and their keypoints' bandwidths when their own person is left out.
+
+    Someone of the other class is left out too. Otherwise everyone's own class would be one short, and
+    the counts would lean away from it by as much as a weak signal leans towards it.
+    """
     people, rows = lists.database.people, np.flatnonzero(voters.voting)
     parts = deal_folds(voters.positive[rows], people[rows], -(-len(rows) // _CALIBRATING_SUBJECTS))
     subjects, found = rows[parts == 0], []
     for subject in steps(subjects.tolist(), "Finding neighbours", lists.run.progress):
-        others = replace(voters, voting=voters.voting & (people != people[subject]))
+        opposite = rows[voters.positive[rows] != voters.positive[subject]]
+        pair = people[[subject, opposite[len(found) % len(opposite)]]]
+        others = replace(voters, voting=voters.voting & ~np.isin(people, pair))
         found.append(others.bandwidths(lists.of(subject, others.voting)))
     return subjects, found
 
