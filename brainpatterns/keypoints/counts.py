@@ -97,7 +97,8 @@ def training_bandwidths(lists: MemberLists, voters: Voters) -> tuple[np.ndarray,
     """
     people, rows = lists.database.people, np.flatnonzero(voters.voting)
     parts = deal_folds(voters.positive[rows], people[rows], -(-len(rows) // _CALIBRATING_SUBJECTS))
-    subjects, found = rows[parts == 0], []
+    subjects = rows[parts == 0]
+    found: list[Bandwidths] = []
     for subject in steps(subjects.tolist(), "Finding neighbours", lists.run.progress):
         opposite = rows[voters.positive[rows] != voters.positive[subject]]
         pair = people[[subject, opposite[len(found) % len(opposite)]]]
