@@ -1,7 +1,7 @@
 """Reproduce the figures in docs/alignment.md: python Testing/validation/alignment.py DATA [PART...]
 
 DATA holds t1_mni, t1_native and the simulated pet with their tables, keys_reference.nii.gz, colin27,
-atlases and pet_templates. References and classifiers come from the people who are not in t1_native.
+atlases and pet_templates. References come from the people who are not in t1_native.
 """
 
 import argparse
@@ -14,10 +14,6 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import roc_auc_score
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 from brainpatterns.errors import InputError, MisfitError
 from brainpatterns.imaging.alignment import Placement, place
@@ -98,45 +94,14 @@ def aligned(data: Data) -> None:
     survey("colin27", [data.read("colin27/ch2bet.nii.gz")], data.reference("t1_mni"))
 
 
-def classified(data: Data) -> None:
-    """Whether a voxel-wise logistic model scores a registered scan as it scores the aligned one."""
+def unaligned(data: Data) -> None:
     native = data.scans("t1_native")
-    tilted = [rescanned(scan, seed) for seed, scan in enumerate(native)]
-    compare(data, "t1_mni", ("age_group", "sex"), {"t1_native": native, "t1_native, tilted": tilted})
-    moved = [rescanned(scan, seed) for seed, scan in enumerate(data.scans("pet", tested=True))]
-    compare(data, "pet", ("group",), {"pet, tilted": moved})
-
-
-def compare(data: Data, cohort: str, labels: tuple[str, ...], versions: dict[str, list[Volume]]) -> None:
-    reference = data.reference(cohort)
-    grid = reference.template.grid
-    brain = reference.brain_mask(grid)
-
-    def features(scans: Iterable[Volume]) -> np.ndarray:
-        rows = np.array([resample(scan, grid).array[brain] for scan in scans])
-        return rows / rows.mean(axis=1, keepdims=True)
-
-    train, test = (features(data.scans(cohort, tested)) for tested in (False, True))
-    models = {
-        label: make_pipeline(StandardScaler(), LogisticRegression()).fit(
-            train, [row[label] for row in data.rows(cohort, tested=False)]
-        )
-        for label in labels
-    }
-    for title, scans in versions.items():
-        placements = survey(title, scans, reference)
-        kept = [index for index, placement in enumerate(placements) if placement]
-        placed = features(placements[index].on_grid(grid) for index in kept)
-        alike = [np.corrcoef(pair)[0, 1] for pair in zip(placed, test[kept], strict=True)]
-        print(f"  correlation with the aligned scan: lowest {min(alike):.2f}, median {np.median(alike):.2f}")
-        for label, model in models.items():
-            truth = np.array([row[label] for row in data.rows(cohort, tested=True)])[kept]
-            before, after = model.decision_function(test[kept]), model.decision_function(placed)
-            print(
-                f"  {label}: AUC {roc_auc_score(truth, before):.3f} aligned, "
-                f"{roc_auc_score(truth, after):.3f} registered; "
-                f"scores shift by {(after - before).mean() / before.std():+.2f} SD"
-            )
+    survey("t1_native", native, data.reference("t1_mni"))
+    for title, cohort, scans in (
+        ("t1_native", "t1_mni", native),
+        ("pet", "pet", data.scans("pet", tested=True)),
+    ):
+        survey(f"{title}, tilted", map(rescanned, scans, range(len(scans))), data.reference(cohort))
 
 
 def changes(scan: Volume) -> dict[str, dict[str, Callable[[], np.ndarray]]]:
@@ -254,7 +219,7 @@ def fits(reference: Reference, atlas: Volume) -> bool:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (aligned, classified, diseased, misfits, references)}
+    parts = {part.__name__: part for part in (aligned, unaligned, diseased, misfits, references)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")
