@@ -13,7 +13,7 @@ _PANEL_SUBJECTS = 16
 _PROBES = 250
 _CLOSE_MM = 7.0
 LOWEST_FIT = 0.2
-_LARGEST_SHIFT_MM = 3.0
+_LARGEST_SHIFT_MM = 4.0  # aligned brains come out at about 1
 _LEAST_OF_A_HALF = 0.25  # of the share of keypoints that the panel has there
 
 
