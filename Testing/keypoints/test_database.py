@@ -150,6 +150,14 @@ def test_voxel_coordinates_alone_ask_for_a_reference(keys, demo):
         probability(classifier, demo.patient)
 
 
+def test_a_study_of_voxel_coordinates_does_not_claim_a_left_side(keys, tmp_path):
+    options = api.StudyOptions(folds=3, quick=True)
+    findings = api.evaluate_keypoints(api.build_database(keys)[0], "group", options=options)
+    findings.save(tmp_path)
+    assert not findings.oriented
+    assert "which side is left is not known" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
 @pytest.mark.parametrize("shift", [6.0, 15.0])
 def test_a_key_file_out_of_place_is_refused(imported, keys, demo, tmp_path, shift):
     stray = write_keys(demo.patient, tmp_path / "stray.key", shift)

@@ -121,7 +121,14 @@ def reach_of(overlay: Volume, neutral: float) -> float:
     return float(np.abs(overlay.array - neutral).max()) or 1.0
 
 
-def slices_png(overlay: Volume, neutral: float, background: Volume | None, title: str, reach: float) -> bytes:
+def slices_png(
+    overlay: Volume,
+    neutral: float,
+    background: Volume | None,
+    title: str,
+    reach: float,
+    oriented: bool = True,
+) -> bytes:
     """Three planes through the map's peak, then four axial slices. The subject's left is on the left."""
     grid = Grid.covering((background or overlay).grid.corners, 2.0)
     values = resample(Volume(overlay.array - neutral, overlay.affine), grid).array
@@ -143,7 +150,8 @@ def slices_png(overlay: Volume, neutral: float, background: Volume | None, title
             )
             millimetres = grid.affine[axis, axis] * index + grid.affine[axis, 3]
             axes.set(xticks=[], yticks=[], xlabel=f"{'xyz'[axis]} = {millimetres:.0f} mm")
-            axes.text(0.03, 0.97, "L" if axis else "P", color="white", va="top", transform=axes.transAxes)
+            if oriented:
+                axes.text(0.03, 0.97, "L" if axis else "P", color="white", va="top", transform=axes.transAxes)
         figure.colorbar(shown, ax=panels, shrink=0.75, pad=0.01)
         figure.suptitle(title, x=0.005, ha="left")
         return _saved(figure, "png")

@@ -34,6 +34,8 @@ class Findings:
     maps, neutral, background
         The mean held-out evidence of each group, then their `DIFFERENCE`; its value where there is
         none; and the brain to show it on.
+    oriented
+        Whether the maps' axes are known to be R, A and S.
     tables
         Each is saved as a CSV file of that name.
     curves
@@ -51,6 +53,7 @@ class Findings:
     maps: list[tuple[str, Volume]] = field(default_factory=list)
     neutral: float = 0.0
     background: Volume | None = None
+    oriented: bool = True
     tables: dict[str, Table] = field(default_factory=dict)
     curves: dict[str, Table] = field(default_factory=dict)
     features: dict[str, np.ndarray] = field(default_factory=dict)

@@ -81,9 +81,12 @@ def evaluate_keypoints(
     external = np.arange(len(database)) >= own
     study = Study.plan(database.ids, database.columns, wanted, database.people, external, options, log)
     reference = database.space.reference
+    if not database.space.placed:
+        log.notes.append("The maps are in the .key files' voxel axes, so which side is left is not known.")
     findings = Findings(
         "KeypointKDE", settings.method, study, log, background=reference.template if reference else None
     )
+    findings.oriented = database.space.placed
     trial = _Trial(database, findings, settings, regions, run)
     with threadpool_limits(1):
         methods = {"default": trial.default()}

@@ -98,7 +98,7 @@ def _maps(findings: "Findings") -> list[bytes]:
     ]
     pictures += [(volume, f'Mean evidence in "{name}"', reach) for name, volume in groups]
     return [
-        figures.slices_png(volume, findings.neutral, findings.background, title, reach)
+        figures.slices_png(volume, findings.neutral, findings.background, title, reach, findings.oriented)
         for volume, title, reach in pictures
     ]
 

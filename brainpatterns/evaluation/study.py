@@ -95,7 +95,7 @@ class Study:
             own = only_rows(label, np.flatnonzero(~external))
             kept = matched_rows(own, people, covariate_matrix(columns, options.match, own), random)
             how = f"matched on {listing(list(options.match))}" if options.match else "balanced"
-            log.notes.append(f"A {how} subset of {len(kept)} of {len(labelled_rows(own))} scans was drawn.")
+            log.notes.append(f"A subset of {len(kept)} of {len(labelled_rows(own))} scans was drawn, {how}.")
             label = only_rows(label, np.r_[kept, np.flatnonzero(external)])
         if options.shuffle:
             label = _shuffled(label, people, random)
