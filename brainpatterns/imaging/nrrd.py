@@ -36,10 +36,9 @@ def read_nrrd(path: Path, allow_frames: bool) -> Volume:
         image = reader.Execute()
     except RuntimeError as error:
         raise damaged(path.name, error) from error
-    array = sitk.GetArrayFromImage(image).T
-    if image.GetNumberOfComponentsPerPixel() > 1:
-        array = np.moveaxis(array, 0, -1)
-    return Volume(array, affine, path.name)
+    # Whether a list of one gets an axis of its own depends on SimpleITK's version.
+    array = sitk.GetArrayFromImage(image).reshape(*image.GetSize()[::-1], -1)
+    return Volume(np.moveaxis(array.T, 0, -1), affine, path.name)
 
 
 def ras_affine(header: sitk.ImageFileReader) -> np.ndarray:
