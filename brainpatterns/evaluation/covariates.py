@@ -10,6 +10,7 @@ from brainpatterns.cohort.choice import labelled_rows
 from brainpatterns.cohort.labels import Columns, Label, find_column, has_column, read_label
 from brainpatterns.errors import InputError
 from brainpatterns.learning.prediction import Table
+from brainpatterns.learning.targets import as_targets
 
 _CALIPER = 0.25  # standard deviations that matched people may differ by
 _CHUNK = 200
@@ -43,9 +44,8 @@ class Adjusted:
         covariates = covariates - covariates[train].mean(axis=0)
         if len(effects):
             # With the label in the regression, its own effect is not taken for a covariate's.
-            values = label.values[train, None]
             known = np.column_stack(
-                [values**0, values == np.arange(len(label.classes)) if label.classes else values]
+                [np.ones(len(train)), as_targets(label.values[train], len(label.classes))]
             )
             unexplained = covariates[train] - known @ np.linalg.lstsq(known, covariates[train])[0]
             unexplained[np.abs(unexplained) < 1e-9] = 0

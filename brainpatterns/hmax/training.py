@@ -22,7 +22,7 @@ from brainpatterns.hmax.space import Space
 from brainpatterns.hmax.templates import Templates, draw_centres
 from brainpatterns.imaging.alignment import place
 from brainpatterns.imaging.atlas import Atlas, read_atlas
-from brainpatterns.imaging.reading import VolumeSource
+from brainpatterns.imaging.reading import VolumeSource, read_volume
 from brainpatterns.imaging.reference import build_reference
 from brainpatterns.learning.calibration import Calibration, two_sided
 from brainpatterns.learning.folds import deal_folds
@@ -137,7 +137,7 @@ def find_space(
     cohort: Cohort, atlas: Atlas, template: VolumeSource | None, settings: HmaxSettings, run: Run, log: Log
 ) -> Space:
     atlas.select([*settings.regions, *settings.normalise_to])  # A misspelt region should fail at once.
-    given = None if template is None else Reading().volume(template)
+    given = None if template is None else read_volume(template)
     reference = build_reference(SampleScans(cohort.files, run), given, run.progress)
     space, notes = Space.fit(reference, atlas, settings.regions, settings.normalise_to)
     log.notes += notes

@@ -10,14 +10,15 @@ import numpy as np
 
 from brainpatterns.cohort.cells import fold, listing
 from brainpatterns.cohort.jobs import Run
-from brainpatterns.cohort.measuring import Reading, SampleScans, measure_cohort
+from brainpatterns.cohort.measuring import SampleScans, measure_cohort
 from brainpatterns.cohort.table import Cohort, as_cohort
 from brainpatterns.errors import InputError, MisfitError
-from brainpatterns.imaging.reading import VolumeSource
+from brainpatterns.imaging.reading import VolumeSource, read_volume
 from brainpatterns.imaging.reference import build_reference
 from brainpatterns.imaging.volume import Grid, Volume
 from brainpatterns.keypoints.database import Database, Entry
 from brainpatterns.keypoints.keyfile import KeyFile, read_key_file
+from brainpatterns.keypoints.points import voxel_size
 from brainpatterns.keypoints.recognition import Panel
 from brainpatterns.keypoints.space import KeySpace, is_key_file
 from brainpatterns.progress import Log, steps
@@ -40,13 +41,13 @@ def build_database(
     """
     run, cohort = run or Run(), as_cohort(table)
     log = Log([*cohort.notes])
-    template = None if reference is None else Reading().volume(reference)
+    template = None if reference is None else read_volume(reference)
     key_files = [file for file in cohort.files if is_key_file(file)]
     space = (
         _space_of_keys(key_files, template, run, log) if key_files else _space_of_scans(cohort, template, run)
     )
     database = Database.assemble(space, _entries(space, cohort, run, log))
-    return _without_misfits(database, Panel.of(database), 0, run, log), log
+    return _without_misfits(database, database, 0, run, log), log
 
 
 def add_subjects(
@@ -64,7 +65,7 @@ def add_subjects(
         database.entries(range(len(database))), _entries(database.space, cohort, run, log)
     )
     grown = Database.assemble(database.space, entries)
-    return _without_misfits(grown, Panel.of(database), len(database), run, log), log
+    return _without_misfits(grown, database, len(database), run, log), log
 
 
 def remove_subjects(database: Database, ids: Sequence[str]) -> Database:
@@ -90,11 +91,11 @@ def _entries(space: KeySpace, cohort: Cohort, run: Run, log: Log) -> Iterator[En
         yield Entry(cohort.ids[row], cells, measured)
 
 
-def _without_misfits(database: Database, panel: Panel, first: int, run: Run, log: Log) -> Database:
-    """Nothing has checked yet that `.key` files are aligned with each other."""
+def _without_misfits(database: Database, known: Database, first: int, run: Run, log: Log) -> Database:
+    """Nothing has checked yet that the `.key` files from row `first` on are aligned with the `known`."""
     if database.space.from_scans or len(database) < 3:
         return database
-    panel, misfits = replace(panel, count=len(database)), {}
+    panel, misfits = Panel.of(known), {}
     for subject in steps(range(first, len(database)), "Checking alignment", run.progress):
         try:
             panel.check(database.points(subject), database.ids[subject], subject)
@@ -112,7 +113,7 @@ def _without_misfits(database: Database, panel: Panel, first: int, run: Run, log
 def _space_of_scans(cohort: Cohort, template: Volume | None, run: Run) -> KeySpace:
     scans = SampleScans(cohort.files, run)
     reference = build_reference(scans, template, run.progress)
-    spacing = float(np.median([np.cbrt(grid.spacing.prod()) for grid in scans.grids]).round(2))
+    spacing = float(np.median([voxel_size(grid) for grid in scans.grids]).round(2))
     # The cohort's own box, if it has one, so that 1 mm scans need no resampling.
     common = max(scans.grids, key=lambda grid: sum(map(grid.matches, scans.grids)))
     shares_a_grid = sum(map(common.matches, scans.grids)) > len(scans.grids) / 2

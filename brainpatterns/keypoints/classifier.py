@@ -28,6 +28,7 @@ from brainpatterns.keypoints.database import Database
 from brainpatterns.keypoints.density import DatabaseFeatures, DensityModel, Lattice
 from brainpatterns.keypoints.evidence import Evidence
 from brainpatterns.keypoints.neighbours import Points
+from brainpatterns.keypoints.points import voxel_size
 from brainpatterns.keypoints.recognition import Panel, same_scans
 from brainpatterns.keypoints.significance import Voters, false_discovery_rates
 from brainpatterns.keypoints.space import KeySpace, points_in
@@ -119,7 +120,7 @@ class KeypointClassifier:
             fit = self._panel.check(points, name)
             if "key_space" in measured or not self.reference:
                 placement = placement_of({**measured, "fit": np.array(fit)})
-        elif np.cbrt(placement.scan.grid.spacing.prod()) > 1.5 * max(self.database.space.scan_spacing, 1):
+        elif voxel_size(placement.scan.grid) > 1.5 * max(self.database.space.scan_spacing, 1):
             notes.append("This scan is coarser than the database's. Its fewer keypoints may bias the result.")
         own = self._own_rows(points, name, subject)
         if own.any():

@@ -22,14 +22,13 @@ class Panel:
     """A few of a database's subjects, to check the position of others against."""
 
     index: Index
-    count: int
 
     @classmethod
     def of(cls, database: Database) -> "Panel":
         subjects = database.sample(_PANEL_SUBJECTS)
         parts = [arrays_of(database.points(subject)) for subject in subjects]
         points = Points(**{name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
-        return cls(Index.build(points, np.repeat(subjects, database.sizes[subjects])), len(database))
+        return cls(Index.build(points, np.repeat(subjects, database.sizes[subjects])))
 
     def check(self, points: Points, name: str, subject: int = -1) -> float:
         """The share of keypoints whose closest look-alike nearby is in the same place, if it is enough.
@@ -37,7 +36,8 @@ class Panel:
         In a scan that is out of place, the look-alikes are scattered or displaced. `subject` is left out.
         """
         probes = _probes(points)
-        voters = np.arange(self.count) != subject if subject in self.index.subject else None
+        members = self.index.subject
+        voters = np.arange(members.max() + 1) != subject if subject in members else None
         best = self.index.search(probes, 0.0, 1, voters=voters)[:, 0]
         offsets = (self.index.points.position[best] - probes.position)[best >= 0]
         fit = float(np.sum(np.linalg.norm(offsets, axis=1) < _CLOSE_MM) / len(probes))

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import optimize, special
 
+from brainpatterns.learning.targets import as_targets, correlation
+
 INTERVAL = 0.9
 
 
@@ -90,10 +92,8 @@ def _belief(scores: np.ndarray, values: np.ndarray, people: int) -> float:
 
     The model was chosen by these same scores, so in a small cohort noise alone makes them look useful.
     """
-    targets = values[:, None] == np.arange(scores.shape[1]) if scores.shape[1] > 1 else values[:, None]
-    scores, targets = scores - scores.mean(axis=0), targets - targets.mean(axis=0)
-    correlation = np.vdot(scores, targets) / (np.linalg.norm(scores) * np.linalg.norm(targets) or 1)
-    standard_errors = np.arctanh(np.clip(correlation, 0, 0.999)) * np.sqrt(max(people - 3, 1))
+    agreement = correlation(scores, as_targets(values, scores.shape[1]))
+    standard_errors = np.arctanh(np.clip(agreement, 0, 0.999)) * np.sqrt(max(people - 3, 1))
     odds = (standard_errors / 3) ** 4
     return max(float(odds / (1 + odds)), _LEAST_SLOPE)
 

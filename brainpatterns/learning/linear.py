@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 from brainpatterns.cohort.labels import Label
 from brainpatterns.learning.calibration import Calibration
 from brainpatterns.learning.ridge import Features, Ridge, fit_ridge
+from brainpatterns.learning.targets import as_targets
 from brainpatterns.progress import Progress, silent
 from brainpatterns.storage import Arrays, arrays_of, nest, unnest
 
@@ -40,12 +41,10 @@ class LinearModel:
     ) -> "LinearModel":
         """Learn from some `rows` of the features, the label and the people's codes."""
         values = label.values[rows]
-        targets = values[:, None] == np.arange(len(label.classes)) if label.classes else values[:, None]
+        targets = as_targets(values, len(label.classes))
         # The matrices are small, and BLAS's threads spin for far longer than they work on them.
         with threadpool_limits(1):
-            ridge, held, scores = fit_ridge(
-                features, rows, blocks, targets.astype(float), people[rows], progress
-            )
+            ridge, held, scores = fit_ridge(features, rows, blocks, targets, people[rows], progress)
             return cls(ridge, Calibration.fit(scores, values[held], len(np.unique(people[rows][held]))))
 
     def terms(self, features: np.ndarray, focus: int | None = None) -> Terms:

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from brainpatterns.learning.folds import deal_folds
+from brainpatterns.learning.targets import correlation
 from brainpatterns.progress import Progress, silent, steps
 
 # Larger cohorts are learned in shards, whose models are added, which keeps the cost linear.
@@ -173,16 +174,10 @@ class _Shard:
 
     def _merit(self, kernel: np.ndarray, penalty: float) -> float:
         """The correlation of held-out scores with the label."""
-        return self._correlation(self._left_out(_penalised(kernel, penalty)))
-
-    def _correlation(self, scores: np.ndarray) -> float:
-        scores = scores - scores.mean(axis=0)
-        return float(
-            np.vdot(scores, self._wanted) / (np.linalg.norm(scores) * np.linalg.norm(self._wanted) or 1)
-        )
+        return correlation(self._left_out(_penalised(kernel, penalty)), self._wanted)
 
     def _unexplained(self, scores: np.ndarray) -> float:
-        return 1 - max(self._correlation(scores), 0) ** 2
+        return 1 - max(correlation(scores, self._wanted), 0) ** 2
 
     def _held_out_with_focus(self, folds: np.ndarray) -> np.ndarray:
         """Choosing features looks at the labels, so it is done again without each fold."""
