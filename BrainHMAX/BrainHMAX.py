@@ -15,7 +15,7 @@ __all__ = ["BrainHMAX", "BrainHMAXLogic", "BrainHMAXTest", "BrainHMAXWidget"]
 class BrainHMAX(SharedModule):
     def __init__(self, parent: Any) -> None:
         super().__init__(parent)
-        self.describe(
+        self.introduce(
             _("BrainHMAX"),
             _(
                 "Says which group a PET, SPECT or MRI scan resembles, and which atlas regions hold the "

@@ -15,7 +15,7 @@ __all__ = ["KeypointKDE", "KeypointKDELogic", "KeypointKDETest", "KeypointKDEWid
 class KeypointKDE(SharedModule):
     def __init__(self, parent: Any) -> None:
         super().__init__(parent)
-        self.describe(
+        self.introduce(
             _("KeypointKDE"),
             _(
                 "Says which group a brain MRI resembles, and maps where the evidence lies, by comparing its "

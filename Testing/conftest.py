@@ -5,7 +5,7 @@ import pytest
 from hypothesis import settings
 
 from brainpatterns import api
-from brainpatterns.imaging.phantom import LESION_CENTRE
+from brainpatterns.demo.phantom import LESION_CENTRE
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

@@ -11,7 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
-from brainpatterns import api, storage
+from brainpatterns import api
+from brainpatterns.io import storage
 
 ARRAYS = {"mapped": np.arange(600.0).reshape(20, 30), "packed": np.arange(500)}
 
@@ -85,7 +86,7 @@ def test_a_full_disk_leaves_the_old_file(saved, monkeypatch):
 
 def test_a_killed_writer_leaves_the_old_file(saved):
     script = (
-        "import os, sys; from brainpatterns import storage; os.fsync = lambda _: os._exit(9);"
+        "import os, sys; from brainpatterns.io import storage; os.fsync = lambda _: os._exit(9);"
         "storage.save(sys.argv[1], 'thing', {'note': 'new'}, {})"
     )
     assert subprocess.run([sys.executable, "-c", script, saved]).returncode == 9

@@ -1,29 +1,29 @@
 """The Python API: `from brainpatterns import api`. The panels and the command line call these too."""
 
+from brainpatterns.atlas.atlas import Atlas, read_atlas
 from brainpatterns.cohort.choice import LabelChoice
-from brainpatterns.cohort.jobs import Run
-from brainpatterns.cohort.simulated import write_demo_cohort
 from brainpatterns.cohort.table import Cohort, gather_inputs, read_cohort
+from brainpatterns.demo.cohort import write_demo_cohort
 from brainpatterns.errors import Cancelled, InputError, MisfitError
 from brainpatterns.evaluation.findings import Findings
 from brainpatterns.evaluation.hmax import evaluate_hmax
 from brainpatterns.evaluation.keypoints import evaluate_keypoints
-from brainpatterns.evaluation.predicting import Batch, aligned_scan, predict, predict_batch
 from brainpatterns.evaluation.study import StudyOptions
+from brainpatterns.geometry.volume import Volume
 from brainpatterns.hmax.model import HmaxModel, load_model
 from brainpatterns.hmax.training import HmaxSettings, train_hmax
 from brainpatterns.hmax.viewing import hmax_layer
-from brainpatterns.imaging.alignment import read_transform
-from brainpatterns.imaging.atlas import Atlas, read_atlas
-from brainpatterns.imaging.reading import read_volume
-from brainpatterns.imaging.volume import Volume
-from brainpatterns.imaging.writing import write_volume
+from brainpatterns.io.reading import read_volume
+from brainpatterns.io.writing import write_volume
 from brainpatterns.keypoints.building import add_subjects, build_database, remove_subjects
 from brainpatterns.keypoints.classifier import KeypointClassifier, KeypointSettings
 from brainpatterns.keypoints.database import Database, open_database
-from brainpatterns.keypoints.extraction import extract_keypoints
 from brainpatterns.keypoints.keyfile import read_key_file, write_key_file
-from brainpatterns.learning.prediction import Prediction, Verdict
+from brainpatterns.keypoints.sift.extraction import extract_keypoints
+from brainpatterns.model.predicting import Batch, aligned_scan, predict, predict_batch
+from brainpatterns.model.result import Prediction, Verdict
+from brainpatterns.parallel.jobs import Run
+from brainpatterns.preprocess.alignment import read_transform
 from brainpatterns.progress import Log
 
 __all__ = [

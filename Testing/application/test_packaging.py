@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from brainpatterns.ui.worker.packages import REQUIRED
+from brainpatterns.worker.packages import REQUIRED
 
 ROOT = Path(__file__).parents[2]
 PACKAGING = runpy.run_path(str(ROOT / "Packaging/build_archive.py"))

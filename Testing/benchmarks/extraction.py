@@ -18,11 +18,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from brainpatterns.imaging.reading import read_volume
-from brainpatterns.imaging.volume import Grid
-from brainpatterns.keypoints.extraction import extract_keypoints
+from brainpatterns.geometry.volume import Grid
+from brainpatterns.io.reading import read_volume
 from brainpatterns.keypoints.keyfile import read_key_file
-from brainpatterns.keypoints.points import Keypoints
+from brainpatterns.keypoints.sift.extraction import extract_keypoints
+from brainpatterns.keypoints.sift.points import Keypoints
 
 TOLERANCE_VOXELS = 0.1
 

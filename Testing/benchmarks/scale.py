@@ -17,9 +17,9 @@ import numpy as np
 import psutil
 
 from brainpatterns import api
-from brainpatterns.cohort.export import write_table
-from brainpatterns.imaging.resample import resample
-from brainpatterns.imaging.volume import Grid
+from brainpatterns.geometry.resample import resample
+from brainpatterns.geometry.volume import Grid
+from brainpatterns.io.export import write_table
 
 DATA = Path(sys.argv[1]).absolute()
 ATLAS, REFERENCE = DATA / "atlases" / "aal.nii.gz", DATA / "keys_reference.nii.gz"

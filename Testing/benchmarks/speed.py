@@ -18,12 +18,12 @@ from extraction import run_featextract
 from scipy import ndimage, signal
 
 from brainpatterns import api
-from brainpatterns.cohort.export import write_table
+from brainpatterns.geometry.resample import resample
 from brainpatterns.hmax.gabor import BANDS, wave_direction
 from brainpatterns.hmax.layers import for_each_band
-from brainpatterns.imaging.alignment import place
-from brainpatterns.imaging.resample import resample
+from brainpatterns.io.export import write_table
 from brainpatterns.keypoints.neighbours import Index, Points
+from brainpatterns.preprocess.alignment import place
 
 DATA, FEATEXTRACT = map(Path, sys.argv[1:3])
 CORES = api.Run().cores

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from brainpatterns.cohort.export import file_stems, write_csv
+from brainpatterns.io.export import file_stems, write_csv
 
 
 def test_text_is_never_a_formula_and_numbers_stay_numbers(tmp_path):

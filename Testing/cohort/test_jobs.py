@@ -8,8 +8,8 @@ import psutil
 import pytest
 
 from brainpatterns import api
-from brainpatterns.cohort import cache
-from brainpatterns.cohort.measuring import measure
+from brainpatterns.parallel import cache
+from brainpatterns.preprocess.measuring import measure
 
 
 def dying_once(describer, marker):

@@ -11,9 +11,9 @@ import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
 from brainpatterns import api
-from brainpatterns.imaging.phantom import LESION_RADIUS, simulate_scan
-from brainpatterns.imaging.resample import resample
-from brainpatterns.imaging.volume import Grid
+from brainpatterns.demo.phantom import LESION_RADIUS, simulate_scan
+from brainpatterns.geometry.resample import resample
+from brainpatterns.geometry.volume import Grid
 
 # A mild case, whose probability is far from 0 and 1 and so shows any change.
 SCAN = simulate_scan(77, 0.22)

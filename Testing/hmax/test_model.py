@@ -5,7 +5,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from brainpatterns import api
-from brainpatterns.imaging.phantom import LESION_RADIUS, LESION_REGION, simulate_scan
+from brainpatterns.demo.phantom import LESION_RADIUS, LESION_REGION, simulate_scan
 
 KINDS = {
     "paper": {"method": "paper", "templates": 12, "regions": ["Upper_Parietal"]},

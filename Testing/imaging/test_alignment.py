@@ -10,13 +10,13 @@ import pytest
 import SimpleITK as sitk
 from scipy import ndimage
 
+from brainpatterns.demo import phantom
 from brainpatterns.errors import Cancelled, InputError, MisfitError
-from brainpatterns.imaging import phantom
-from brainpatterns.imaging.alignment import place, read_transform
-from brainpatterns.imaging.reference import Reference, build_reference, check_atlas_fits
-from brainpatterns.imaging.registration import pose
-from brainpatterns.imaging.resample import blur, resample
-from brainpatterns.imaging.volume import Grid, Volume, apply_affine
+from brainpatterns.geometry.resample import blur, resample
+from brainpatterns.geometry.volume import Grid, Volume, apply_affine
+from brainpatterns.preprocess.alignment import place, read_transform
+from brainpatterns.preprocess.reference import Reference, build_reference, check_atlas_fits
+from brainpatterns.preprocess.registration import pose
 
 brain = cache(phantom.simulate_scan)
 GRID = phantom.GRID
@@ -94,7 +94,7 @@ def test_an_aligned_scan_is_left_exactly_alone(reference):
 
 def test_an_aligned_scan_does_not_need_simpleitk():
     code = (
-        "import sys; from brainpatterns.imaging import alignment, phantom, reference;"
+        "import sys; from brainpatterns.preprocess import alignment, phantom, reference;"
         "scans = [phantom.simulate_scan(seed) for seed in range(3)];"
         "alignment.place(scans[0], reference.build_reference(scans)).on_grid(phantom.GRID);"
         "assert 'SimpleITK' not in sys.modules"

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
+from brainpatterns.atlas.aal import NUMBERINGS
+from brainpatterns.atlas.atlas import PRESETS, read_atlas
+from brainpatterns.atlas.name_tables import read_names
+from brainpatterns.demo.phantom import REGION_NAMES, simulate_atlas, simulate_scan
 from brainpatterns.errors import InputError
-from brainpatterns.imaging.aal import NUMBERINGS
-from brainpatterns.imaging.atlas import PRESETS, read_atlas
-from brainpatterns.imaging.name_tables import read_names
-from brainpatterns.imaging.phantom import REGION_NAMES, simulate_atlas, simulate_scan
-from brainpatterns.imaging.volume import Grid, Volume
-from brainpatterns.imaging.writing import write_volume
+from brainpatterns.geometry.volume import Grid, Volume
+from brainpatterns.io.writing import write_volume
 
 AAL, AAL_CODES, AAL3 = NUMBERINGS
 GRID = Grid.covering(np.array([[-70, -100, -60], [70, 70, 80]]), 2.0)

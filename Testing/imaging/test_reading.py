@@ -8,10 +8,10 @@ import pytest
 import SimpleITK as sitk
 
 from brainpatterns.errors import InputError
-from brainpatterns.imaging.reading import is_scan, read_volume, scan_id, source_files
-from brainpatterns.imaging.resample import resample
-from brainpatterns.imaging.volume import Volume
-from brainpatterns.imaging.writing import write_volume
+from brainpatterns.geometry.resample import resample
+from brainpatterns.geometry.volume import Volume
+from brainpatterns.io.reading import is_scan, read_volume, scan_id, source_files
+from brainpatterns.io.writing import write_volume
 
 ARRAY = np.random.default_rng(0).integers(0, 120, (12, 14, 10)).astype(np.float32)
 AFFINE = np.array([[-2.0, 0, 0, 10], [0, 2, 0, -12], [0, 0, 3, -9], [0, 0, 0, 1]])
@@ -256,7 +256,7 @@ def test_scan_id(ending):
 
 def test_nifti_does_not_load_simpleitk(tmp_path):
     code = (
-        "import sys; from brainpatterns.imaging.reading import read_volume;"
+        "import sys; from brainpatterns.io.reading import read_volume;"
         "assert 'nibabel' not in sys.modules; read_volume(sys.argv[1]); assert 'SimpleITK' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code, save(tmp_path / "a.nii")], check=True)

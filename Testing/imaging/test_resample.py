@@ -6,8 +6,8 @@ from scipy import ndimage
 from scipy.interpolate import RegularGridInterpolator
 from scipy.spatial.transform import Rotation
 
-from brainpatterns.imaging.resample import blur, coarsen, cropped, resample, sample
-from brainpatterns.imaging.volume import Grid, Volume, apply_affine
+from brainpatterns.geometry.resample import blur, coarsen, cropped, resample, sample
+from brainpatterns.geometry.volume import Grid, Volume, apply_affine
 
 
 def affine(spacing, origin=(0, 0, 0), degrees=(0, 0, 0)):

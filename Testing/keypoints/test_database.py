@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 
 from brainpatterns import api
-from brainpatterns.imaging.phantom import GRID, LESION_RADIUS, LESION_REGION, simulate_scan
-from brainpatterns.imaging.resample import resample
-from brainpatterns.imaging.volume import Grid
+from brainpatterns.demo.phantom import GRID, LESION_RADIUS, LESION_REGION, simulate_scan
+from brainpatterns.geometry.resample import resample
+from brainpatterns.geometry.volume import Grid
 from brainpatterns.keypoints.counts import MemberLists, neighbour_lists
-from brainpatterns.keypoints.extraction import extract_all
-from brainpatterns.keypoints.marks import mirrored_shapes
+from brainpatterns.keypoints.sift.compact import mirrored_shapes
+from brainpatterns.keypoints.sift.extraction import extract_all
 
 # Left-handed and permuted, as the images behind users' .key files may be.
 FINE = Grid.covering(GRID.corners, 1.0)
@@ -99,7 +99,7 @@ def test_removing_and_adding_gives_the_same_database(database, cohort):
     assert smaller.ids == cohort.ids[:-2]
     again, _ = api.add_subjects(smaller, cohort.subset([30, 31]))
     assert (again.key, again.columns) == (database.key, database.columns)
-    np.testing.assert_array_equal(again.extras, database.extras)
+    np.testing.assert_array_equal(again.weak, database.weak)
     np.testing.assert_array_equal(again.thumbnails, database.thumbnails)
     with pytest.raises(api.InputError, match="already"):
         api.add_subjects(database, cohort.subset([0]))
@@ -115,10 +115,10 @@ def test_paths_in_other_columns_lose_their_folders(cohort):
 
 def test_a_members_stored_lists_equal_a_fresh_search(database):
     for step in (1, 4):
-        voting = np.arange(len(database)) % step == 0
-        voting[0] = False
-        fresh = neighbour_lists(database, database.points(0), voting, 1)
-        assert np.mean(MemberLists(database, api.Run()).of(0, voting) == fresh) > 0.999
+        eligible = np.arange(len(database)) % step == 0
+        eligible[0] = False
+        fresh = neighbour_lists(database, database.points(0), eligible, 1)
+        assert np.mean(MemberLists(database, api.Run()).of(0, eligible) == fresh) > 0.999
 
 
 def test_a_mirrored_scan_gives_mirrored_marks():

@@ -10,10 +10,10 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from brainpatterns.errors import InputError
-from brainpatterns.imaging.volume import Volume
-from brainpatterns.keypoints.extraction import extract_all, extract_keypoints
+from brainpatterns.geometry.volume import Volume
 from brainpatterns.keypoints.keyfile import read_key_file
-from brainpatterns.keypoints.points import Keypoints
+from brainpatterns.keypoints.sift.extraction import extract_all, extract_keypoints
+from brainpatterns.keypoints.sift.points import Keypoints
 
 SIGMAS = 1.6 * 2 ** (np.arange(6) / 3)
 

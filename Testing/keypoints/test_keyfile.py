@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from brainpatterns.errors import InputError
-from brainpatterns.imaging.volume import Grid
+from brainpatterns.geometry.volume import Grid
 from brainpatterns.keypoints.keyfile import read_key_file, write_key_file
 from brainpatterns.keypoints.keyformat import COLUMN_NAMES, MAX_FILE_BYTES
-from brainpatterns.keypoints.points import Keypoints
+from brainpatterns.keypoints.sift.points import Keypoints
 
 SHAPE = (71, 80, 63)
 FIRST_ROW_LINE = 7

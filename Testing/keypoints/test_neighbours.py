@@ -6,7 +6,7 @@ from scipy import stats
 
 from brainpatterns.keypoints import neighbours
 from brainpatterns.keypoints.neighbours import Index, Points
-from brainpatterns.keypoints.significance import Voters, false_discovery_rates, fisher_table
+from brainpatterns.keypoints.significance import NeighbourPool, false_discovery_rates, fisher_table
 
 
 def random_points(random, count):
@@ -29,13 +29,13 @@ def test_neighbours_agree_with_brute_force(seed, size, count, local, everyone, w
         patch.setattr(neighbours, "_LEAF", 128)
         index = Index.build(random_points(random, size), random.integers(5, size=size))
     queries, stored = random_points(random, 25), index.points
-    voters = np.ones(5, bool) if everyone else random.random(5) < 0.5
-    found = index.search(queries, weight, count, local=local, voters=None if everyone else voters, threads=2)
+    pool = np.ones(5, bool) if everyone else random.random(5) < 0.5
+    found = index.search(queries, weight, count, local=local, pool=None if everyone else pool, threads=2)
     for n, rows in enumerate(found):
         apart = np.sum((stored.position.astype(float) - queries.position[n]) ** 2, axis=1)
         distance = np.sum((stored.descriptor.astype(float) - queries.descriptor[n]) ** 2, axis=1)
         distance += weight * apart / (stored.scale * queries.scale[n])
-        allowed = voters[index.subject]
+        allowed = pool[index.subject]
         if local:
             allowed &= (apart <= 400) & (stored.is_maximum == queries.is_maximum[n])
         rows = rows[rows >= 0]
@@ -53,10 +53,10 @@ def test_fishers_p_agrees_with_scipy(negatives, positives, k, share):
 
 
 def test_the_bandwidth_is_algorithm_2_1():
-    voters = Voters(np.ones(9, bool), np.arange(9) < 4, np.arange(50, 59))
+    pool = NeighbourPool(np.ones(9, bool), np.arange(9) < 4, np.arange(50, 59))
     lists = np.random.default_rng(0).integers(9, size=(12, 25))
     lists[0, 7:], lists[1] = -1, -1
-    found, (negatives, positives) = voters.bandwidths(lists), voters.totals
+    found, (negatives, positives) = pool.bandwidths(lists), pool.totals
     assert (found.p[1], found.k[1]) == (1, 0)
     for n in (0, *range(2, 12)):
         counts = np.cumsum(lists[n][lists[n] >= 0] < 4)
@@ -71,12 +71,12 @@ def test_the_bandwidth_is_algorithm_2_1():
 
 def test_discoveries_survive_the_search_over_k_only_when_real():
     random = np.random.default_rng(0)
-    voters, people = Voters(np.ones(60, bool), np.arange(60) < 30, np.full(60, 500)), np.arange(60)
+    pool, people = NeighbourPool(np.ones(60, bool), np.arange(60) < 30, np.full(60, 500)), np.arange(60)
     lists = np.array([random.permutation(60)[:40] for _ in range(400)])
     lists[:5, :25] = np.arange(25)
-    minima = voters.bandwidths(lists).p
+    minima = pool.bandwidths(lists).p
     assert np.mean(minima[5:] < 0.05) > 0.05, "the minimum alone is too hopeful"
-    q = false_discovery_rates(minima, voters.chance_minima(lists, people))
+    q = false_discovery_rates(minima, pool.chance_minima(lists, people))
     assert np.all(q[:5] <= 0.05)
     assert np.sum(q[5:] <= 0.05) <= 1
 

@@ -3,7 +3,7 @@ import pytest
 import slicer
 import vtk
 
-from brainpatterns.imaging.volume import Volume
+from brainpatterns.geometry.volume import Volume
 from brainpatterns.scene import overlay, plots
 from brainpatterns.scene.surfaces import remove_surfaces, show_surfaces
 from brainpatterns.scene.tables import place_of, put_points, put_table, rows_of

@@ -4,12 +4,12 @@ import slicer
 import vtk
 
 from brainpatterns import api
+from brainpatterns.atlas.atlas import read_atlas
+from brainpatterns.demo.phantom import simulate_atlas, simulate_scan
 from brainpatterns.errors import InputError
-from brainpatterns.imaging.atlas import read_atlas
-from brainpatterns.imaging.phantom import simulate_atlas, simulate_scan
-from brainpatterns.imaging.resample import resample
-from brainpatterns.imaging.volume import Volume
-from brainpatterns.imaging.writing import write_volume
+from brainpatterns.geometry.resample import resample
+from brainpatterns.geometry.volume import Volume
+from brainpatterns.io.writing import write_volume
 from brainpatterns.scene.atlases import atlas_of
 from brainpatterns.scene.volumes import follow, move_by_hand, put_volume, volume_of
 

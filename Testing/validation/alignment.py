@@ -16,11 +16,11 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from brainpatterns.errors import InputError, MisfitError
-from brainpatterns.imaging.alignment import Placement, place
-from brainpatterns.imaging.reading import read_volume
-from brainpatterns.imaging.reference import Reference, build_reference, check_atlas_fits
-from brainpatterns.imaging.resample import blur, resample
-from brainpatterns.imaging.volume import Grid, Volume
+from brainpatterns.geometry.resample import blur, resample
+from brainpatterns.geometry.volume import Grid, Volume
+from brainpatterns.io.reading import read_volume
+from brainpatterns.preprocess.alignment import Placement, place
+from brainpatterns.preprocess.reference import Reference, build_reference, check_atlas_fits
 
 FDG = "pet_templates/TemplateCtac8_8_2011.hdr"
 SPECT = "pet_templates/SPECT.nii"

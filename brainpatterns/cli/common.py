@@ -6,19 +6,19 @@ from typing import TYPE_CHECKING
 
 from tqdm import tqdm
 
-from brainpatterns.cohort import cache as store
+from brainpatterns.atlas.atlas import Atlas, read_atlas
 from brainpatterns.cohort.choice import LabelChoice
-from brainpatterns.cohort.jobs import Run
 from brainpatterns.cohort.table import Cohort, gather_inputs, read_cohort
 from brainpatterns.errors import InputError
-from brainpatterns.imaging.alignment import read_transform
-from brainpatterns.imaging.atlas import Atlas, read_atlas
+from brainpatterns.parallel import cache as store
+from brainpatterns.parallel.jobs import Run
+from brainpatterns.preprocess.alignment import read_transform
 from brainpatterns.progress import Log
 
 if TYPE_CHECKING:
     from brainpatterns.evaluation.findings import Findings
     from brainpatterns.evaluation.study import StudyOptions
-    from brainpatterns.learning.prediction import Predictor
+    from brainpatterns.model.result import Predictor
 
 _MOST_PRINTED = 10
 
@@ -74,7 +74,7 @@ def check_output(out: str, *inputs: str | None, is_folder: bool = False) -> None
 
 def run_batch(predictor: "Predictor", options: Namespace, run: Run) -> Log:
     from brainpatterns.evaluation.metrics import headline
-    from brainpatterns.evaluation.predicting import predict_batch
+    from brainpatterns.model.predicting import predict_batch
 
     check_output(options.out, is_folder=True)
     batch = predict_batch(

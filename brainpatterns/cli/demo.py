@@ -5,19 +5,19 @@ from pathlib import Path
 
 import numpy as np
 
-from brainpatterns.atomic import replacing
 from brainpatterns.cli import common
-from brainpatterns.cohort.simulated import write_demo_cohort
-from brainpatterns.evaluation.figures import reach_of, slices_png
-from brainpatterns.evaluation.predicting import predict
+from brainpatterns.demo.cohort import write_demo_cohort
+from brainpatterns.demo.phantom import LESION_CENTRE
 from brainpatterns.hmax.training import train_hmax
-from brainpatterns.imaging.phantom import LESION_CENTRE
-from brainpatterns.imaging.reading import read_volume
-from brainpatterns.imaging.writing import write_volume
+from brainpatterns.io.atomic import replacing
+from brainpatterns.io.reading import read_volume
+from brainpatterns.io.writing import write_volume
 from brainpatterns.keypoints.building import build_database
 from brainpatterns.keypoints.classifier import KeypointClassifier
-from brainpatterns.learning.prediction import Predictor
+from brainpatterns.model.predicting import predict
+from brainpatterns.model.result import Predictor
 from brainpatterns.progress import Log
+from brainpatterns.reports.figures import reach_of, slices_png
 
 
 def demo(options: Namespace) -> Log:

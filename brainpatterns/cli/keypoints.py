@@ -3,14 +3,14 @@
 from argparse import Namespace
 
 from brainpatterns.cli import common
-from brainpatterns.cohort.cells import listing
-from brainpatterns.imaging.reading import read_volume
+from brainpatterns.io.reading import read_volume
 from brainpatterns.keypoints.building import add_subjects, build_database, remove_subjects
 from brainpatterns.keypoints.classifier import KeypointClassifier, KeypointSettings
 from brainpatterns.keypoints.database import Database, open_database
-from brainpatterns.keypoints.extraction import extract_keypoints
 from brainpatterns.keypoints.keyfile import write_key_file
+from brainpatterns.keypoints.sift.extraction import extract_keypoints
 from brainpatterns.progress import Log
+from brainpatterns.text import listing
 
 
 def extract(options: Namespace) -> Log:

@@ -1,1 +1,1 @@
-"""Subject tables and labels, and running one job per subject."""
+"""Tables of scans, their labels, and whose scans they are."""

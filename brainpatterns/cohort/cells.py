@@ -2,18 +2,17 @@
 
 import math
 import re
-import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from decimal import Decimal
 from functools import lru_cache
+
+from brainpatterns.text import caseless, clean
 
 _MISSING = re.compile(
     r"|n/?a|n\.a\.?|<na>|nan|nat|null|\\n|missing|unknown|not (available|applicable)|[-–—]+|\?+|\."
     r"|#(n/a|nv|null!|div/0!|value!|ref!|num!|name\?)",
     re.IGNORECASE,
 )
-_INVISIBLE = dict.fromkeys(map(ord, "\0\ufeff\u200b\u200e\u200f\u2060"))
-_FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 _NUMBER = {
     mark: re.compile(
         rf"[-+]?(([0-9]+|[1-9][0-9]{{0,2}}([{group} '’][0-9]{{3}})+)([{mark}][0-9]*)?|[{mark}][0-9]+)"
@@ -23,21 +22,6 @@ _NUMBER = {
 }
 
 
-def trim(text: str) -> str:
-    return text.translate(_INVISIBLE).strip()
-
-
-@lru_cache(maxsize=1 << 16)
-def clean(text: str) -> str:
-    """Text with its spaces and accents in one standard form."""
-    return unicodedata.normalize("NFC", " ".join(trim(text).split()))
-
-
-def fold(text: str) -> str:
-    """A key under which spellings that differ only in spaces, width or letter case are equal."""
-    return clean(text).translate(_FULL_WIDTH).casefold()
-
-
 def is_missing(text: str) -> bool:
     return bool(_MISSING.fullmatch(clean(text)))
 
@@ -45,7 +29,7 @@ def is_missing(text: str) -> bool:
 @lru_cache(maxsize=1 << 16)
 def plain_number(text: str, decimal_mark: str = ".") -> str | None:
     """A number rewritten as "38.5" or "1", or None if the text is not one under this decimal mark."""
-    text = fold(text).replace("−", "-")
+    text = caseless(text).replace("−", "-")
     if len(text) > 60 or not _NUMBER[decimal_mark].fullmatch(text):
         return None
     digits = re.sub(rf"[^-+0-9e{decimal_mark}]", "", text).replace(",", ".")
@@ -61,9 +45,3 @@ def decimal_marks(cells: Iterable[str]) -> set[str]:
     """The decimal marks that some cell proves: "38,5" proves a comma, and "1,234" nothing."""
     readings = ([mark for mark in ".," if plain_number(cell, mark)] for cell in set(cells))
     return {marks[0] for marks in readings if len(marks) == 1}
-
-
-def listing(items: Sequence[str], limit: int = 10) -> str:
-    """Items for a message, cut short if there are many."""
-    rest = f" and {len(items) - limit} more" if len(items) > limit else ""
-    return ", ".join(items[:limit]) + rest

@@ -7,11 +7,11 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from brainpatterns.cohort.cells import fold, listing
 from brainpatterns.cohort.headings import squash
 from brainpatterns.cohort.labels import Columns, Label, read_label, select_rows
 from brainpatterns.errors import InputError
 from brainpatterns.progress import Log
+from brainpatterns.text import caseless, listing
 
 MOST_CLASSES = 20
 
@@ -95,7 +95,7 @@ def subject_cells(columns: Columns, count: int) -> list[str]:
     """Who each scan is of, where a column says so."""
     headings = ("subject", "subjectid", "participant", "participantid")
     cells = next((cells for name, cells in columns.items() if squash(name) in headings), [""] * count)
-    return [fold(cell) for cell in cells]
+    return [caseless(cell) for cell in cells]
 
 
 def people_codes(columns: Columns, fingerprints: Sequence[str]) -> np.ndarray:

@@ -1,7 +1,8 @@
 """Bringing a sheet's label columns to one spelling of numbers and of missing values."""
 
-from brainpatterns.cohort.cells import clean, decimal_marks, is_missing, plain_number
+from brainpatterns.cohort.cells import decimal_marks, is_missing, plain_number
 from brainpatterns.cohort.sheets import StoredNumber
+from brainpatterns.text import clean
 
 
 def normalise_columns(

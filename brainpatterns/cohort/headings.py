@@ -4,7 +4,8 @@ import math
 import re
 from collections.abc import Sequence
 
-from brainpatterns.cohort.cells import fold, to_number
+from brainpatterns.cohort.cells import to_number
+from brainpatterns.text import caseless
 
 _FILE = re.compile(r"(image|scan|key)?(file(name|path)?|path)")
 _ID = re.compile(r"(subject|subj|participant|patient|scan|image|case|pt|r|e)?id")
@@ -14,7 +15,7 @@ _ROWS_SEARCHED = 50
 
 def squash(heading: str) -> str:
     """A heading's letters and digits, in lower case."""
-    return re.sub(r"[\W_]", "", fold(heading))
+    return re.sub(r"[\W_]", "", caseless(heading))
 
 
 def file_headings(header: Sequence[str]) -> list[str]:

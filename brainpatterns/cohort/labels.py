@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from brainpatterns.cohort.cells import clean, fold, is_missing, listing, plain_number, to_number
+from brainpatterns.cohort.cells import is_missing, plain_number, to_number
 from brainpatterns.cohort.headings import squash
 from brainpatterns.errors import InputError
+from brainpatterns.text import caseless, clean, listing
 
 Columns = Mapping[str, Sequence[str]]
 
@@ -42,14 +43,14 @@ def _columns_like(columns: Columns, name: str) -> list[str]:
     words = _words(name)
     return (
         [column for column in columns if column == name]
-        or [column for column in columns if fold(column) == fold(name)]
+        or [column for column in columns if caseless(column) == caseless(name)]
         or [column for column in columns if words and squash(column) == squash(name)]
         or [column for column in columns if words and _words(column)[: len(words)] == words]
     )
 
 
 def _words(heading: str) -> list[str]:
-    return re.findall(r"[^\W_]+", fold(heading))
+    return re.findall(r"[^\W_]+", caseless(heading))
 
 
 @dataclass(frozen=True, eq=False)
@@ -204,7 +205,7 @@ def _sides(threshold: float) -> tuple[str, str]:
 
 
 def _class_key(cell: str) -> str:
-    return plain_number(cell) or fold(cell).rstrip(".")
+    return plain_number(cell) or caseless(cell).rstrip(".")
 
 
 def _distinct(cells: Sequence[str]) -> list[str]:
@@ -218,7 +219,7 @@ def _distinct(cells: Sequence[str]) -> list[str]:
 
 def _is_word(cell: str) -> bool:
     """Among numbers, "None" is how Python writes a missing one."""
-    return math.isnan(to_number(cell)) and not is_missing(cell) and fold(cell) != "none"
+    return math.isnan(to_number(cell)) and not is_missing(cell) and caseless(cell) != "none"
 
 
 def _mostly_numbers(cells: Sequence[str]) -> bool:

@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 
-from brainpatterns.cohort.cells import fold, listing
 from brainpatterns.errors import InputError
-from brainpatterns.imaging.reading import is_scan, scan_id
+from brainpatterns.io.reading import is_scan, scan_id
+from brainpatterns.text import caseless, listing
 
 _DEEPEST = 4
 _SPM_PREFIX = re.compile(r"([swrm]|[cp][1-6])+")
@@ -76,7 +76,7 @@ def match_ids(ids: Sequence[str], folder: Path) -> tuple[dict[str, Path], list[s
                 ambiguous[id_] = found
         waiting = [id_ for id_ in waiting if not claims[id_]]
         free = {scan: names for scan, names in free.items() if scan not in claimants}
-    if loose := [id_ for id_, scan in matched.items() if fold(id_) != fold(scan_id(scan))]:
+    if loose := [id_ for id_, scan in matched.items() if caseless(id_) != caseless(scan_id(scan))]:
         notes.append(
             f"IDs were matched to file names by resemblance, as {loose[0]} to {matched[loose[0]].name}."
         )
@@ -96,7 +96,7 @@ def match_ids(ids: Sequence[str], folder: Path) -> tuple[dict[str, Path], list[s
 
 
 def _text(name: str) -> set[Hashable]:
-    return {fold(name)}
+    return {caseless(name)}
 
 
 def _runs(text: str) -> tuple[str, ...]:
@@ -105,13 +105,13 @@ def _runs(text: str) -> tuple[str, ...]:
 
 
 def _whole(name: str) -> set[Hashable]:
-    runs = _runs(fold(scan_id(name)))
+    runs = _runs(caseless(scan_id(name)))
     return {runs} if runs else set()
 
 
 def _parts(name: str) -> set[Hashable]:
     """Every stretch of whole words in a name. Of bare numbers, only the subject's counts."""
-    name = fold(name)
+    name = caseless(name)
     prefix = _SPM_PREFIX.match(name)
     parts: set[Hashable] = set()
     for skip in range(min(prefix.end(), 6) + 1 if prefix else 1):

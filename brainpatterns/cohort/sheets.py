@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from brainpatterns.cohort.cells import clean, fold, plain_number, trim
+from brainpatterns.cohort.cells import plain_number
 from brainpatterns.cohort.headings import header_index, names_subjects
 from brainpatterns.errors import InputError
+from brainpatterns.text import caseless, clean, trim
 
 WORKBOOK_EXTENSIONS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 TABLE_EXTENSIONS = (".csv", ".tsv", ".txt", ".tab", *WORKBOOK_EXTENSIONS)
@@ -147,7 +148,7 @@ def _under_header(rows: Rows, file: str) -> Sheet:
     for n, heading in enumerate(header):
         cells = [rows[line][n] if n < len(rows[line]) else "" for line in body]
         name = heading or f"column {n + 1}"
-        if fold(name) in map(fold, sheet.columns):
+        if caseless(name) in map(caseless, sheet.columns):
             name = f"{name} (column {n + 1})"
             sheet.notes.append(f'{file} has two columns called "{heading}". The later one is now "{name}".')
         if heading or any(cells):

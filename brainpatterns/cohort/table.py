@@ -7,15 +7,16 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from brainpatterns.cohort.cells import clean, fold, is_missing, listing
+from brainpatterns.cohort.cells import is_missing
 from brainpatterns.cohort.columns import normalise_columns
-from brainpatterns.cohort.export import make_unique
 from brainpatterns.cohort.headings import file_headings, id_heading
 from brainpatterns.cohort.labels import find_column
 from brainpatterns.cohort.matching import list_scans, match_ids
 from brainpatterns.cohort.sheets import TABLE_EXTENSIONS, Sheet, read_sheet
 from brainpatterns.errors import InputError
-from brainpatterns.imaging.reading import is_scan, scan_id
+from brainpatterns.io.export import make_unique
+from brainpatterns.io.reading import is_scan, scan_id
+from brainpatterns.text import caseless, clean, listing
 
 
 @dataclass(frozen=True)
@@ -70,9 +71,9 @@ def read_cohort(
         files = [_locate(cell, place, table.parent) for cell in sheet.columns[file_column]]
         ids = [id_ or (scan_id(file) if file else "") for id_, file in zip(ids, files, strict=True)]
     else:
-        spelling = {fold(id_): id_ for id_ in reversed(ids)}
-        matched, matching_notes = match_ids([spelling[fold(id_)] for id_ in ids if id_], place)
-        files = [matched.get(spelling[fold(id_)]) for id_ in ids]
+        spelling = {caseless(id_): id_ for id_ in reversed(ids)}
+        matched, matching_notes = match_ids([spelling[caseless(id_)] for id_ in ids if id_], place)
+        files = [matched.get(spelling[caseless(id_)]) for id_ in ids]
         notes += matching_notes
     if blank := [
         f"line {line}" + (f" ({id_})" if id_ else "")
@@ -108,10 +109,10 @@ def gather_inputs(
 
 def joined(parts: Sequence[Cohort]) -> Cohort:
     """All the parts' rows as they are, so IDs may repeat."""
-    names = {fold(name): name for part in reversed(parts) for name in part.columns}
+    names = {caseless(name): name for part in reversed(parts) for name in part.columns}
     columns: dict[str, list[str]] = {name: [] for name in names.values()}
     for part in parts:
-        own = {fold(name): cells for name, cells in part.columns.items()}
+        own = {caseless(name): cells for name, cells in part.columns.items()}
         for key, name in names.items():
             columns[name] += own.get(key, [""] * len(part))
     ids = [id_ for part in parts for id_ in part.ids]
@@ -153,7 +154,7 @@ def _id_column(sheet: Sheet, asked: str | None, file_column: str | None, notes: 
     # An unnamed first column is a data frame's row numbers.
     header = [name for name in sheet.columns if name != "column 1"] or list(sheet.columns)
     name = id_heading(header) or (None if file_column else header[0])
-    if name and fold(name) != "id":
+    if name and caseless(name) != "id":
         notes.append(f'The column "{name}" was taken as the IDs.')
     return None if name == file_column else name
 
@@ -177,7 +178,7 @@ def _merge_duplicates(cohort: Cohort) -> Cohort:
     """One row for each ID and file. A cell on which the copies disagree becomes missing."""
     copies = defaultdict(list)
     for row, (id_, file) in enumerate(zip(cohort.ids, cohort.files, strict=True)):
-        copies[fold(id_), file].append(row)
+        copies[caseless(id_), file].append(row)
     merged = cohort.subset(rows[0] for rows in copies.values())
     agreeing, conflicts = [], []
     for row, rows in enumerate(copies.values()):
@@ -185,7 +186,7 @@ def _merge_duplicates(cohort: Cohort) -> Cohort:
             continue
         disputed = []
         for name, cells in cohort.columns.items():
-            values = list({fold(cells[n]): cells[n] for n in reversed(rows) if cells[n]}.values())
+            values = list({caseless(cells[n]): cells[n] for n in reversed(rows) if cells[n]}.values())
             merged.columns[name][row] = values[0] if len(values) == 1 else ""
             if len(values) > 1:
                 disputed.append(f"{name}: {' or '.join(sorted(values))}")
@@ -215,11 +216,11 @@ def _name_repeats(cohort: Cohort, same_person: bool) -> Cohort:
         reason = "IDs with several files were taken as one person's scans" if same_person else "Names repeat"
         notes.append(f"{reason}, so the later ones were numbered: {listing(renamed)}.")
     if renamed and same_person:
-        name = next((name for name in columns if fold(name) == "subject"), "subject")
+        name = next((name for name in columns if caseless(name) == "subject"), "subject")
         stated = columns.get(name, [""] * len(ids))
-        person = {fold(id_): id_ for id_ in reversed(cohort.ids)}
-        person |= {fold(id_): cell for id_, cell in zip(cohort.ids, stated, strict=True) if cell}
-        columns[name] = [cell or person[fold(id_)] for id_, cell in zip(cohort.ids, stated, strict=True)]
+        person = {caseless(id_): id_ for id_ in reversed(cohort.ids)}
+        person |= {caseless(id_): cell for id_, cell in zip(cohort.ids, stated, strict=True) if cell}
+        columns[name] = [cell or person[caseless(id_)] for id_, cell in zip(cohort.ids, stated, strict=True)]
     if shared := [file.name for file, count in Counter(cohort.files).items() if count > 1]:
         note = f"The same file is listed under several IDs, and counts once for each: {listing(shared)}."
         notes += [] if note in notes else [note]

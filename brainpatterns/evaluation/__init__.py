@@ -1,1 +1,1 @@
-"""Cross-validated studies: folds, metrics, baselines and the report."""
+"""Cross-validated studies: the design, the driver, metrics and baselines."""

@@ -5,11 +5,11 @@ from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.model_selection import PredefinedSplit, cross_val_score
 from sklearn.preprocessing import StandardScaler
 
+from brainpatterns.atlas.atlas import Atlas
 from brainpatterns.evaluation.study import Study
-from brainpatterns.imaging.atlas import Atlas
-from brainpatterns.imaging.resample import resample
-from brainpatterns.imaging.thumbnail import Thumbnails
+from brainpatterns.geometry.resample import resample
 from brainpatterns.learning.folds import deal_folds
+from brainpatterns.preprocess.thumbnail import Thumbnails
 from brainpatterns.progress import Progress
 
 _CUBE_VOXELS = 6

@@ -9,8 +9,8 @@ from scipy import stats
 from brainpatterns.cohort.choice import labelled_rows
 from brainpatterns.cohort.labels import Columns, Label, find_column, has_column, read_label
 from brainpatterns.errors import InputError
-from brainpatterns.learning.prediction import Table
 from brainpatterns.learning.targets import as_targets
+from brainpatterns.model.result import Table
 
 _CALIPER = 0.25  # standard deviations that matched people may differ by
 _CHUNK = 200

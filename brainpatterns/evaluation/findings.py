@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from brainpatterns import __version__
-from brainpatterns.atomic import replacing
-from brainpatterns.cohort.export import file_stems, write_json, write_table
 from brainpatterns.evaluation.covariates import demographics
 from brainpatterns.evaluation.metrics import delong, roc_curve, scored_rows, summarise
 from brainpatterns.evaluation.study import Study
-from brainpatterns.imaging.volume import Volume
-from brainpatterns.imaging.writing import write_volume
-from brainpatterns.learning.prediction import Table
+from brainpatterns.geometry.volume import Volume
+from brainpatterns.io.atomic import replacing
+from brainpatterns.io.export import file_stems, write_json, write_table
+from brainpatterns.io.writing import write_volume
+from brainpatterns.model.result import Table
 from brainpatterns.progress import Log
 
 DIFFERENCE = "difference"
@@ -127,7 +127,7 @@ class Findings:
 
     def save(self, out: str | Path) -> None:
         """Write report.html, metrics.json, predictions.csv, the maps and the tables."""
-        from brainpatterns.evaluation.report import render_report  # It is written from this class.
+        from brainpatterns.reports.study import render_report  # It is written from this class.
 
         out, page = Path(out), render_report(self)
         for stem, (_, volume) in zip(file_stems([name for name, _ in self.maps]), self.maps, strict=True):

@@ -7,18 +7,15 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from brainpatterns.cohort.cache import digest
-from brainpatterns.cohort.cells import listing
+from brainpatterns.atlas.atlas import read_atlas
 from brainpatterns.cohort.choice import LabelChoice, choose, labelled_rows, people_codes
-from brainpatterns.cohort.export import make_unique
-from brainpatterns.cohort.jobs import Run
-from brainpatterns.cohort.measuring import measure_all
 from brainpatterns.cohort.table import Cohort, as_cohort, joined
 from brainpatterns.errors import InputError
 from brainpatterns.evaluation.baselines import linear_baseline, regional_means
 from brainpatterns.evaluation.findings import DIFFERENCE, Findings, GroupMeans
 from brainpatterns.evaluation.paper_sets import compare_feature_sets, probabilities
 from brainpatterns.evaluation.study import Study, StudyOptions, runs_paper, with_test_rows
+from brainpatterns.geometry.volume import Volume
 from brainpatterns.hmax.classifiers import Classifier
 from brainpatterns.hmax.describing import Extractor, HmaxDescriber
 from brainpatterns.hmax.scorers import SiteScorer
@@ -31,14 +28,17 @@ from brainpatterns.hmax.training import (
     find_space,
     hold_out_controls,
 )
-from brainpatterns.imaging.atlas import read_atlas
-from brainpatterns.imaging.reading import VolumeSource
-from brainpatterns.imaging.thumbnail import Thumbnails
-from brainpatterns.imaging.volume import Volume
+from brainpatterns.io.export import make_unique
+from brainpatterns.io.reading import VolumeSource
+from brainpatterns.io.storage import arrays_of
 from brainpatterns.learning.linear import LinearModel
-from brainpatterns.learning.prediction import Table, check_method, coordinates, descending
+from brainpatterns.model.result import Table, check_method, coordinates, descending
+from brainpatterns.parallel.cache import digest
+from brainpatterns.parallel.jobs import Run
+from brainpatterns.preprocess.measuring import measure_all
+from brainpatterns.preprocess.thumbnail import Thumbnails
 from brainpatterns.progress import Log
-from brainpatterns.storage import arrays_of
+from brainpatterns.text import listing
 
 _OTHER = " (other regions)"
 

@@ -7,21 +7,19 @@ from functools import partial
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from brainpatterns.atlas.atlas import Atlas
 from brainpatterns.cohort.choice import LabelChoice, check_learnable, choose, only_rows
-from brainpatterns.cohort.export import make_unique
-from brainpatterns.cohort.jobs import Run
-from brainpatterns.cohort.spool import Spool
 from brainpatterns.cohort.table import as_cohort
 from brainpatterns.errors import InputError
 from brainpatterns.evaluation.baselines import linear_baseline, regional_means
 from brainpatterns.evaluation.findings import DIFFERENCE, Findings, GroupMeans
 from brainpatterns.evaluation.metrics import scored_rows
 from brainpatterns.evaluation.study import Study, StudyOptions, runs_paper, with_test_rows
-from brainpatterns.imaging.atlas import Atlas
-from brainpatterns.imaging.reading import VolumeSource
-from brainpatterns.imaging.volume import Volume
+from brainpatterns.geometry.volume import Volume
+from brainpatterns.io.export import make_unique
+from brainpatterns.io.reading import VolumeSource
 from brainpatterns.keypoints.building import add_subjects
-from brainpatterns.keypoints.classifier import KeypointSettings, fitting_atlas, map_grid, voters_for
+from brainpatterns.keypoints.classifier import KeypointSettings, fitting_atlas, map_grid, pool_for
 from brainpatterns.keypoints.counts import (
     CountModel,
     MemberLists,
@@ -31,13 +29,15 @@ from brainpatterns.keypoints.counts import (
     training_bandwidths,
 )
 from brainpatterns.keypoints.database import Database
-from brainpatterns.keypoints.density import DatabaseFeatures, DensityModel, Lattice, marks_of
+from brainpatterns.keypoints.density import DatabaseFeatures, DensityModel, Lattice, compact_keypoints
 from brainpatterns.keypoints.evidence import Evidence
 from brainpatterns.keypoints.significance import false_discovery_rates
 from brainpatterns.learning.calibration import Calibration, two_sided
 from brainpatterns.learning.folds import deal_folds
 from brainpatterns.learning.linear import LinearModel
-from brainpatterns.learning.prediction import check_method, coordinates, descending
+from brainpatterns.model.result import check_method, coordinates, descending
+from brainpatterns.parallel.jobs import Run
+from brainpatterns.parallel.spool import Spool
 from brainpatterns.progress import Log, steps
 
 _KEPT = (10, 25, 50, 100, 216, 400, 1000)
@@ -150,7 +150,10 @@ class _Trial:
                 ridge = replace(linear.ridge, centre=linear.ridge.centre + adjusted.removed(row))
                 model = DensityModel(lattice, replace(linear, ridge=ridge))
                 self._add(
-                    row, model.evidence(marks_of(database, row, database.space.from_scans), study.focus(row))
+                    row,
+                    model.evidence(
+                        compact_keypoints(database, row, database.space.from_scans), study.focus(row)
+                    ),
                 )
                 self._posterior = model.posterior
             return linear.calibration.outputs(
@@ -161,10 +164,10 @@ class _Trial:
 
     def paper(self, train: np.ndarray, test: np.ndarray, main: bool) -> np.ndarray:
         study = self._study
-        voters = voters_for(self._database, study.label, np.isin(np.arange(len(study.ids)), train))
-        selection = choose_selection(self._lists, voters, self._settings.kept, self._settings.fdr)
-        subjects, known = training_bandwidths(self._lists, voters)
-        unknown = [voters.bandwidths(self._lists.of(row, voters.voting)) for row in test]
+        pool = pool_for(self._database, study.label, np.isin(np.arange(len(study.ids)), train))
+        selection = choose_selection(self._lists, pool, self._settings.kept, self._settings.fdr)
+        subjects, known = training_bandwidths(self._lists, pool)
+        unknown = [pool.bandwidths(self._lists.of(row, pool.eligible)) for row in test]
 
         def outputs(selection: Selection) -> np.ndarray:
             scores = np.zeros((len(study.ids), 1))
@@ -178,7 +181,7 @@ class _Trial:
         if main:
             self._by_kept[:, test] = [outputs(Selection(kept)) for kept in _KEPT]
         if main and self._findings.method == "paper":
-            model = CountModel.fit(voters, selection, subjects, known)
+            model = CountModel.fit(pool, selection, subjects, known)
             self._posterior = model.posterior
             for row, found in zip(test, unknown, strict=True):
                 self._add(row, model.evidence(self._database.points(row), found))
@@ -277,16 +280,16 @@ def _accuracy_against_size(findings: Findings, method: Callable[..., np.ndarray]
 def _significant_keypoints(findings: Findings, database: Database, atlas: Atlas | None, run: Run) -> None:
     """The cohort's keypoints whose neighbours lean to one group by more than shuffled labels ever do."""
     study = findings.study
-    voters = voters_for(
+    pool = pool_for(
         database, study.label, ~np.isnan(study.label.values), max(len(study.label.classes) - 1, 1)
     )
     subjects: Sequence[int] = study.rows[:: -(-len(study.rows) // _FDR_SCANS)].tolist()
     points, lists = [database.points(subject) for subject in subjects], []
     for number in steps(range(len(subjects)), "Finding neighbours", run.progress):
-        others = voters.voting & (study.people != study.people[subjects[number]])
+        others = pool.eligible & (study.people != study.people[subjects[number]])
         lists.append(neighbour_lists(database, points[number], others, run.cores, local=True))
-    found = voters.bandwidths(np.vstack(lists))
-    chance = voters.chance_minima(np.vstack(lists), study.people, study.options.seed, run.progress)
+    found = pool.bandwidths(np.vstack(lists))
+    chance = pool.chance_minima(np.vstack(lists), study.people, study.options.seed, run.progress)
     q = false_discovery_rates(found.p, chance)
     chosen = np.flatnonzero(q <= _FDR)[np.argsort(found.p[q <= _FDR], kind="stable")]
     position = np.vstack([part.position for part in points])[chosen]

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from brainpatterns.cohort.cells import fold, listing
 from brainpatterns.cohort.choice import LabelChoice, check_learnable, labelled_rows, only_rows
 from brainpatterns.cohort.labels import Columns, Label, find_column, select_rows
 from brainpatterns.cohort.table import Cohort
@@ -14,6 +13,7 @@ from brainpatterns.errors import InputError
 from brainpatterns.evaluation.covariates import Adjusted, covariate_matrix, matched_rows
 from brainpatterns.learning.folds import deal_folds
 from brainpatterns.progress import Log, Progress, steps
+from brainpatterns.text import caseless, listing
 
 # Above this, the published method's feature sets and full searches would dwarf the rest of a study.
 MOST_FOR_PAPER = 300
@@ -198,7 +198,7 @@ def _split(
             )
     elif options.hold_out:
         name = find_column(columns, options.hold_out)
-        sites = np.array([fold(columns[name][row]) for row in rows])
+        sites = np.array([caseless(columns[name][row]) for row in rows])
         tests, design = [rows[sites == site] for site in np.unique(sites)], f'Each "{name}" held out in turn'
         if not 2 <= len(tests) <= 100:
             raise InputError(f'"{name}" has {len(tests)} different values. Holding out needs 2 to 100.')

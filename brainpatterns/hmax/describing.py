@@ -7,12 +7,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from brainpatterns.cohort.cache import digest
-from brainpatterns.cohort.measuring import Reading, placement_arrays
 from brainpatterns.hmax.space import Space
-from brainpatterns.imaging.alignment import place
-from brainpatterns.imaging.reading import VolumeSource
-from brainpatterns.storage import Arrays
+from brainpatterns.io.reading import VolumeSource
+from brainpatterns.io.storage import Arrays
+from brainpatterns.parallel.cache import digest
+from brainpatterns.preprocess.alignment import place
+from brainpatterns.preprocess.measuring import Reading, placement_arrays
 
 # Called with a normalised image and a number of threads.
 Extractor: TypeAlias = Callable[[np.ndarray, int], np.ndarray]

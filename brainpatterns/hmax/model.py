@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from brainpatterns import storage
 from brainpatterns.cohort.labels import Label
-from brainpatterns.cohort.measuring import placement_of
+from brainpatterns.geometry.volume import Volume, apply_affine
 from brainpatterns.hmax.describing import HmaxDescriber
 from brainpatterns.hmax.scorers import SCORERS, ControlScorer, Judgement, Scorer
 from brainpatterns.hmax.space import Space
-from brainpatterns.imaging.alignment import Placement
-from brainpatterns.imaging.reference import Reference
-from brainpatterns.imaging.volume import Volume, apply_affine
-from brainpatterns.learning.prediction import Prediction, Table, coordinates, strongest_first
-from brainpatterns.storage import Arrays
+from brainpatterns.io import storage
+from brainpatterns.io.storage import Arrays
+from brainpatterns.model.result import Prediction, Table, coordinates, strongest_first
+from brainpatterns.preprocess.alignment import Placement
+from brainpatterns.preprocess.measuring import placement_of
+from brainpatterns.preprocess.reference import Reference
 
 _KIND = "BrainHMAX model"
 

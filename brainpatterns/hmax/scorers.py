@@ -6,16 +6,16 @@ from typing import ClassVar, TypeAlias
 
 import numpy as np
 
-from brainpatterns.cohort.cache import digest
 from brainpatterns.cohort.labels import Label
 from brainpatterns.hmax.classifiers import Classifier
 from brainpatterns.hmax.describing import HmaxDescriber
 from brainpatterns.hmax.space import Space
 from brainpatterns.hmax.templates import Templates, spread_around
+from brainpatterns.io.storage import Arrays, arrays_of, nest, unnest
 from brainpatterns.learning.calibration import Calibration, two_sided
 from brainpatterns.learning.linear import LinearModel
-from brainpatterns.learning.prediction import Verdict
-from brainpatterns.storage import Arrays, arrays_of, nest, unnest
+from brainpatterns.model.result import Verdict
+from brainpatterns.parallel.cache import digest
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from brainpatterns.cohort.cells import listing
+from brainpatterns.atlas.atlas import Atlas
 from brainpatterns.errors import InputError, MisfitError
+from brainpatterns.geometry.resample import resample
+from brainpatterns.geometry.volume import Grid, Volume, apply_affine
 from brainpatterns.hmax.gabor import VOXEL_MM
-from brainpatterns.hmax.sites import Sites
-from brainpatterns.imaging.alignment import Placement
-from brainpatterns.imaging.atlas import Atlas
-from brainpatterns.imaging.reference import Reference, check_atlas_fits
-from brainpatterns.imaging.resample import resample
-from brainpatterns.imaging.volume import Grid, Volume, apply_affine
-from brainpatterns.storage import Arrays, nest, unnest
+from brainpatterns.hmax.lattice import Sites
+from brainpatterns.io.storage import Arrays, nest, unnest
+from brainpatterns.preprocess.alignment import Placement
+from brainpatterns.preprocess.reference import Reference, check_atlas_fits
+from brainpatterns.text import listing
 
 
 @dataclass(frozen=True, eq=False)

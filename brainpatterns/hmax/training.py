@@ -8,10 +8,9 @@ from typing import TypeAlias
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from brainpatterns.atlas.atlas import Atlas, read_atlas
 from brainpatterns.cohort.choice import LabelChoice, check_learnable, choose, labelled_rows, people_codes
-from brainpatterns.cohort.jobs import Run
 from brainpatterns.cohort.labels import Label
-from brainpatterns.cohort.measuring import Reading, SampleScans, measure_all
 from brainpatterns.cohort.table import Cohort, as_cohort
 from brainpatterns.errors import InputError
 from brainpatterns.hmax.classifiers import CLASSIFIERS, Classifier
@@ -20,14 +19,15 @@ from brainpatterns.hmax.model import HmaxModel
 from brainpatterns.hmax.scorers import ControlScorer, PaperScorer, Scorer, SiteScorer
 from brainpatterns.hmax.space import Space
 from brainpatterns.hmax.templates import Templates, draw_centres
-from brainpatterns.imaging.alignment import place
-from brainpatterns.imaging.atlas import Atlas, read_atlas
-from brainpatterns.imaging.reading import VolumeSource, read_volume
-from brainpatterns.imaging.reference import build_reference
+from brainpatterns.io.reading import VolumeSource, read_volume
 from brainpatterns.learning.calibration import Calibration, two_sided
 from brainpatterns.learning.folds import deal_folds
 from brainpatterns.learning.linear import LinearModel
-from brainpatterns.learning.prediction import check_method
+from brainpatterns.model.result import check_method
+from brainpatterns.parallel.jobs import Run
+from brainpatterns.preprocess.alignment import place
+from brainpatterns.preprocess.measuring import Reading, SampleScans, measure_all
+from brainpatterns.preprocess.reference import build_reference
 from brainpatterns.progress import Log
 
 AtlasSource: TypeAlias = VolumeSource | Atlas

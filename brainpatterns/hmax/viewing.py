@@ -3,12 +3,12 @@
 import numpy as np
 
 from brainpatterns.errors import InputError
+from brainpatterns.geometry.resample import resample
+from brainpatterns.geometry.volume import Grid, Volume
 from brainpatterns.hmax.gabor import BANDS, ORIENTATIONS, VOXEL_MM
 from brainpatterns.hmax.layers import Layers
-from brainpatterns.imaging.reading import VolumeSource, read_volume
-from brainpatterns.imaging.registration import check_extent
-from brainpatterns.imaging.resample import resample
-from brainpatterns.imaging.volume import Grid, Volume
+from brainpatterns.io.reading import VolumeSource, read_volume
+from brainpatterns.preprocess.registration import check_extent
 
 
 def hmax_layer(

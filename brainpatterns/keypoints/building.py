@@ -8,20 +8,20 @@ from pathlib import Path
 
 import numpy as np
 
-from brainpatterns.cohort.cells import fold, listing
-from brainpatterns.cohort.jobs import Run
-from brainpatterns.cohort.measuring import SampleScans, measure_cohort
 from brainpatterns.cohort.table import Cohort, as_cohort
 from brainpatterns.errors import InputError, MisfitError
-from brainpatterns.imaging.reading import VolumeSource, read_volume
-from brainpatterns.imaging.reference import build_reference
-from brainpatterns.imaging.volume import Grid, Volume
+from brainpatterns.geometry.volume import Grid, Volume
+from brainpatterns.io.reading import VolumeSource, read_volume
 from brainpatterns.keypoints.database import Database, Entry
 from brainpatterns.keypoints.keyfile import KeyFile, read_key_file
-from brainpatterns.keypoints.points import voxel_size
 from brainpatterns.keypoints.recognition import Panel
+from brainpatterns.keypoints.sift.points import voxel_size
 from brainpatterns.keypoints.space import KeySpace, is_key_file
+from brainpatterns.parallel.jobs import Run
+from brainpatterns.preprocess.measuring import SampleScans, measure_cohort
+from brainpatterns.preprocess.reference import build_reference
 from brainpatterns.progress import Log, steps
+from brainpatterns.text import caseless, listing
 
 _UNSTATED_SHAPE = (256, 256, 256)
 # Databases get shared, and the folders of an absolute path in some other column name people and machines.
@@ -56,8 +56,8 @@ def add_subjects(
     """A copy of the database with more subjects. Only theirs are measured."""
     run, cohort = run or Run(), as_cohort(table)
     log = Log([*cohort.notes])
-    present = set(map(fold, database.ids))
-    if taken := [id_ for id_ in cohort.ids if fold(id_) in present]:
+    present = set(map(caseless, database.ids))
+    if taken := [id_ for id_ in cohort.ids if caseless(id_) in present]:
         raise InputError(f"The database has {listing(taken)} already. Remove them first, or use other IDs.")
     if database.space.from_scans and any(map(is_key_file, cohort.files)):
         raise InputError("This database was built from scans, so add scans to it rather than .key files.")
@@ -70,11 +70,11 @@ def add_subjects(
 
 def remove_subjects(database: Database, ids: Sequence[str]) -> Database:
     """A copy of the database without these subjects' keypoints, thumbnails and labels."""
-    present = set(map(fold, database.ids))
-    if unknown := [id_ for id_ in ids if fold(id_) not in present]:
+    present = set(map(caseless, database.ids))
+    if unknown := [id_ for id_ in ids if caseless(id_) not in present]:
         raise InputError(f"The database has no subject {listing(unknown)}. Check the IDs.")
-    leaving = set(map(fold, ids))
-    staying = (row for row, id_ in enumerate(database.ids) if fold(id_) not in leaving)
+    leaving = set(map(caseless, ids))
+    staying = (row for row, id_ in enumerate(database.ids) if caseless(id_) not in leaving)
     return Database.assemble(database.space, database.entries(staying))
 
 

@@ -5,17 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from brainpatterns.cohort import cache
-from brainpatterns.cohort.cells import fold
+from brainpatterns.atlas.atlas import Atlas, read_atlas
 from brainpatterns.cohort.choice import LabelChoice, check_learnable, choose, only_rows, subject_cells
-from brainpatterns.cohort.jobs import Run
 from brainpatterns.cohort.labels import Label
-from brainpatterns.cohort.measuring import placement_of
 from brainpatterns.errors import InputError
-from brainpatterns.imaging.atlas import Atlas, read_atlas
-from brainpatterns.imaging.reading import VolumeSource
-from brainpatterns.imaging.reference import Reference, check_atlas_fits
-from brainpatterns.imaging.volume import Grid, Volume, apply_affine
+from brainpatterns.geometry.volume import Grid, Volume, apply_affine
+from brainpatterns.io.reading import VolumeSource
+from brainpatterns.io.storage import Arrays
 from brainpatterns.keypoints.counts import (
     KEPT,
     CountModel,
@@ -28,13 +24,13 @@ from brainpatterns.keypoints.database import Database
 from brainpatterns.keypoints.density import DatabaseFeatures, DensityModel, Lattice
 from brainpatterns.keypoints.evidence import Evidence
 from brainpatterns.keypoints.neighbours import Points
-from brainpatterns.keypoints.points import voxel_size
 from brainpatterns.keypoints.recognition import Panel, same_scans
-from brainpatterns.keypoints.significance import Voters, false_discovery_rates
+from brainpatterns.keypoints.sift.points import voxel_size
+from brainpatterns.keypoints.significance import NeighbourPool, false_discovery_rates
 from brainpatterns.keypoints.space import KeySpace, points_in
 from brainpatterns.learning.folds import deal_folds
 from brainpatterns.learning.linear import LinearModel
-from brainpatterns.learning.prediction import (
+from brainpatterns.model.result import (
     Prediction,
     Table,
     Verdict,
@@ -42,8 +38,12 @@ from brainpatterns.learning.prediction import (
     coordinates,
     strongest_first,
 )
+from brainpatterns.parallel import cache
+from brainpatterns.parallel.jobs import Run
+from brainpatterns.preprocess.measuring import placement_of
+from brainpatterns.preprocess.reference import Reference, check_atlas_fits
 from brainpatterns.progress import Log
-from brainpatterns.storage import Arrays
+from brainpatterns.text import caseless
 
 _MAP_MM = 2.0
 _FOLDS = 10
@@ -115,7 +115,7 @@ class KeypointClassifier:
         self, measured: Arrays, name: str, subject: str, with_map: bool, with_tables: bool
     ) -> Prediction:
         points, placement, notes = points_in(measured), placement_of(measured), []
-        if "extras" not in measured:
+        if "weak" not in measured:
             # Without the scan, or against another program's keypoints, only they can show a misfit.
             fit = self._panel.check(points, name)
             if "key_space" in measured or not self.reference:
@@ -125,23 +125,23 @@ class KeypointClassifier:
         own = self._own_rows(points, name, subject)
         if own.any():
             notes.append("This person is in the database, and was left out of their own result.")
-        voting = self._labelled & ~own
-        model = self._model(self._training_rows(own), "extras" in measured)
+        eligible = self._labelled & ~own
+        model = self._model(self._training_rows(own), "weak" in measured)
         if isinstance(model, CountModel):
-            lists = neighbour_lists(self.database, points, model.voters.voting, self.run.cores)
-            evidence, calibration = model.evidence(points, model.voters.bandwidths(lists)), model.calibration
+            lists = neighbour_lists(self.database, points, model.pool.eligible, self.run.cores)
+            evidence, calibration = model.evidence(points, model.pool.bandwidths(lists)), model.calibration
         else:
-            marks = self.database.space.marks(points)
-            marks = np.concatenate([marks, measured.get("extras", marks[:0])])
-            evidence, calibration = model.evidence(marks), model.linear.calibration
+            compact = self.database.space.compact(points)
+            compact = np.concatenate([compact, measured.get("weak", compact[:0])])
+            evidence, calibration = model.evidence(compact), model.linear.calibration
         tables = {}
         if with_tables:
             if isinstance(model, CountModel):
-                voters = model.voters
+                pool = model.pool
             else:
-                voters = voters_for(self.database, self.label, voting, calibration.focus(evidence.scores))
-                lists = neighbour_lists(self.database, points, voting, self.run.cores, local=True)
-            tables["keypoints"] = self._keypoint_table(points, evidence, voters, lists, placement.to_scan)
+                pool = pool_for(self.database, self.label, eligible, calibration.focus(evidence.scores))
+                lists = neighbour_lists(self.database, points, eligible, self.run.cores, local=True)
+            tables["keypoints"] = self._keypoint_table(points, evidence, pool, lists, placement.to_scan)
         neutral, overlay = 0.5 if self.label.classes else 0.0, None
         if with_map:
             posterior = Volume(model.posterior(evidence.spread(self._map_grid)), self._map_grid.affine)
@@ -166,15 +166,15 @@ class KeypointClassifier:
     @cached_property
     def _names(self) -> tuple[np.ndarray, np.ndarray]:
         database = self.database
-        return np.array([fold(id_) for id_ in database.ids]), np.array(
+        return np.array([caseless(id_) for id_ in database.ids]), np.array(
             subject_cells(database.columns, len(database))
         )
 
     def _own_rows(self, points: Points, name: str, subject: str) -> np.ndarray:
         """The database's scans of the same person: by content, by ID or by the subject column."""
         ids, subjects = self._names
-        same = np.isin(ids, [fold(name), subject]) | (
-            np.isin(subjects, [fold(name), subject]) & (subjects != "")
+        same = np.isin(ids, [caseless(name), subject]) | (
+            np.isin(subjects, [caseless(name), subject]) & (subjects != "")
         )
         same[same_scans(self.database, points, self.run.cores)] = True
         return np.isin(self.database.people, self.database.people[same])
@@ -189,25 +189,25 @@ class KeypointClassifier:
             check_learnable(only_rows(self.label, np.flatnonzero(training)), self.database.people, least=2)
         return training
 
-    def _model(self, training: np.ndarray, with_extras: bool) -> DensityModel | CountModel:
-        key = training.tobytes(), with_extras
+    def _model(self, training: np.ndarray, with_weak: bool) -> DensityModel | CountModel:
+        key = training.tobytes(), with_weak
         if key not in self._models:
             paper = self.settings.method == "paper"
             self._models[key] = (
-                self._fit_counts(training) if paper else self._fit_density(training, with_extras)
+                self._fit_counts(training) if paper else self._fit_density(training, with_weak)
             )
         return self._models[key]
 
     def _fit_counts(self, training: np.ndarray) -> CountModel:
-        voters = voters_for(self.database, self.label, training)
-        selection = choose_selection(self._lists, voters, self.settings.kept, self.settings.fdr)
-        return CountModel.fit(voters, selection, *training_bandwidths(self._lists, voters))
+        pool = pool_for(self.database, self.label, training)
+        selection = choose_selection(self._lists, pool, self.settings.kept, self.settings.fdr)
+        return CountModel.fit(pool, selection, *training_bandwidths(self._lists, pool))
 
-    def _fit_density(self, training: np.ndarray, with_extras: bool) -> DensityModel:
+    def _fit_density(self, training: np.ndarray, with_weak: bool) -> DensityModel:
         database = self.database
 
         def fit() -> Arrays:
-            lattice = Lattice.over(database, with_extras)
+            lattice = Lattice.over(database, with_weak)
             features, rows = DatabaseFeatures(database, lattice), np.flatnonzero(training)
             linear = LinearModel.fit(
                 features, lattice.blocks, self.label, rows, database.people, self.run.progress
@@ -215,20 +215,20 @@ class KeypointClassifier:
             return DensityModel(lattice, linear).to_arrays()
 
         key = cache.digest(
-            "density", database.key, self.label.values, len(self.label.classes), training, with_extras
+            "density", database.key, self.label.values, len(self.label.classes), training, with_weak
         )
         return DensityModel.from_arrays(
             database.space.grid, cache.cached(key, fit) if self.run.cache else fit()
         )
 
     def _keypoint_table(
-        self, points: Points, evidence: Evidence, voters: Voters, lists: np.ndarray, to_scan: np.ndarray
+        self, points: Points, evidence: Evidence, pool: NeighbourPool, lists: np.ndarray, to_scan: np.ndarray
     ) -> Table:
-        found, ids = voters.bandwidths(lists), self.database.ids
+        found, ids = pool.bandwidths(lists), self.database.ids
         table: Table = {
             "evidence": evidence.terms[: len(points)].tolist(),
             "p": found.p.tolist(),
-            "q": false_discovery_rates(found.p, voters.chance_minima(lists, self.database.people)).tolist(),
+            "q": false_discovery_rates(found.p, pool.chance_minima(lists, self.database.people)).tolist(),
             "k": found.k.tolist(),
             "positives": found.positives.tolist(),
             "region": self._atlas.region_at(points.position) if self._atlas else [""] * len(points),
@@ -242,11 +242,11 @@ class KeypointClassifier:
         return strongest_first(table, "evidence")
 
 
-def voters_for(database: Database, label: Label, voting: np.ndarray, focus: int = 1) -> Voters:
+def pool_for(database: Database, label: Label, eligible: np.ndarray, focus: int = 1) -> NeighbourPool:
     """Fisher's test needs two groups: one class against the rest, or a number above its median."""
     values = label.values
-    positive = values == focus if label.classes else values > np.median(values[voting])
-    return Voters(voting, positive, database.sizes)
+    positive = values == focus if label.classes else values > np.median(values[eligible])
+    return NeighbourPool(eligible, positive, database.sizes)
 
 
 def map_grid(database: Database) -> Grid:

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from brainpatterns.cohort import cache
-from brainpatterns.cohort.jobs import Run
 from brainpatterns.keypoints.database import Database
 from brainpatterns.keypoints.evidence import Evidence
 from brainpatterns.keypoints.neighbours import NEIGHBOURS, Points
-from brainpatterns.keypoints.significance import Bandwidths, Voters, false_discovery_rates
+from brainpatterns.keypoints.significance import Bandwidths, NeighbourPool, false_discovery_rates
 from brainpatterns.learning.calibration import Calibration, two_sided
 from brainpatterns.learning.folds import deal_folds
+from brainpatterns.parallel import cache
+from brainpatterns.parallel.jobs import Run
 from brainpatterns.progress import steps
 
 KEPT = 216
@@ -24,14 +24,14 @@ _PRIOR_NEIGHBOURS = 5.0  # of each class at every voxel, which pulls weak eviden
 def neighbour_lists(
     database: Database,
     points: Points,
-    voting: np.ndarray,
+    eligible: np.ndarray,
     threads: int,
     count: int = NEIGHBOURS,
     local: bool = False,
 ) -> np.ndarray:
-    """The subjects of each keypoint's nearest neighbours among the voting ones, then -1."""
-    voters = None if voting.all() else voting
-    rows = database.index.search(points, database.weight, count, local=local, voters=voters, threads=threads)
+    """The subjects of each keypoint's nearest neighbours among the eligible ones, then -1."""
+    pool = None if eligible.all() else eligible
+    rows = database.index.search(points, database.weight, count, local=local, pool=pool, threads=threads)
     return np.where(rows < 0, -1, database.index.subject[rows]).astype(np.int32)
 
 
@@ -43,17 +43,17 @@ class MemberLists:
     run: Run
     _long: dict[int, np.ndarray] = field(default_factory=dict)
 
-    def of(self, subject: int, voting: np.ndarray) -> np.ndarray:
-        """`voting` must leave out the subject's own person."""
+    def of(self, subject: int, eligible: np.ndarray) -> np.ndarray:
+        """`eligible` must leave out the subject's own person."""
         long = self._long_lists(subject)
-        allowed = np.append(voting, True)[long]
+        allowed = np.append(eligible, True)[long]
         rank = np.cumsum(allowed, axis=1, dtype=np.int16)
         enough = rank[:, -1] >= NEIGHBOURS
         lists = np.empty((len(long), NEIGHBOURS), np.int32)
         lists[enough] = long[allowed & (rank <= NEIGHBOURS) & enough[:, None]].reshape(-1, NEIGHBOURS)
         if not enough.all():
             points = self.database.points(subject)[~enough]
-            lists[~enough] = neighbour_lists(self.database, points, voting, self.run.cores)
+            lists[~enough] = neighbour_lists(self.database, points, eligible, self.run.cores)
         return lists
 
     def _long_lists(self, subject: int) -> np.ndarray:
@@ -89,46 +89,46 @@ class Selection:
         return float(bandwidths.margin[self.mask(bandwidths)].sum())
 
 
-def training_bandwidths(lists: MemberLists, voters: Voters) -> tuple[np.ndarray, list[Bandwidths]]:
-    """Some of the voters, and their keypoints' bandwidths when their own person is left out.
+def training_bandwidths(lists: MemberLists, pool: NeighbourPool) -> tuple[np.ndarray, list[Bandwidths]]:
+    """Some of the pool, and their keypoints' bandwidths when their own person is left out.
 
     Someone of the other class is left out too. Otherwise everyone's own class would be one short, and
     the counts would lean away from it by as much as a weak signal leans towards it.
     """
-    people, rows = lists.database.people, np.flatnonzero(voters.voting)
-    parts = deal_folds(voters.positive[rows], people[rows], -(-len(rows) // _CALIBRATING_SUBJECTS))
+    people, rows = lists.database.people, np.flatnonzero(pool.eligible)
+    parts = deal_folds(pool.positive[rows], people[rows], -(-len(rows) // _CALIBRATING_SUBJECTS))
     subjects = rows[parts == 0]
     found: list[Bandwidths] = []
     for subject in steps(subjects.tolist(), "Finding neighbours", lists.run.progress):
-        opposite = rows[voters.positive[rows] != voters.positive[subject]]
+        opposite = rows[pool.positive[rows] != pool.positive[subject]]
         pair = people[[subject, opposite[len(found) % len(opposite)]]]
-        others = replace(voters, voting=voters.voting & ~np.isin(people, pair))
-        found.append(others.bandwidths(lists.of(subject, others.voting)))
+        others = replace(pool, eligible=pool.eligible & ~np.isin(people, pair))
+        found.append(others.bandwidths(lists.of(subject, others.eligible)))
     return subjects, found
 
 
-def choose_selection(lists: MemberLists, voters: Voters, kept: int, fdr: float | None) -> Selection:
+def choose_selection(lists: MemberLists, pool: NeighbourPool, kept: int, fdr: float | None) -> Selection:
     if fdr is None:
         return Selection(kept)
-    people, rows = lists.database.people, np.flatnonzero(voters.voting)
-    sample = [lists.of(row, voters.voting & (people != people[row])) for row in rows[:: -(-len(rows) // 8)]]
-    return Selection(kept, fdr, voters.chance_minima(np.vstack(sample), people))
+    people, rows = lists.database.people, np.flatnonzero(pool.eligible)
+    sample = [lists.of(row, pool.eligible & (people != people[row])) for row in rows[:: -(-len(rows) // 8)]]
+    return Selection(kept, fdr, pool.chance_minima(np.vstack(sample), people))
 
 
 @dataclass(frozen=True, eq=False)
 class CountModel:
-    voters: Voters
+    pool: NeighbourPool
     selection: Selection
     calibration: Calibration
 
     @classmethod
     def fit(
-        cls, voters: Voters, selection: Selection, subjects: np.ndarray, found: Sequence[Bandwidths]
+        cls, pool: NeighbourPool, selection: Selection, subjects: np.ndarray, found: Sequence[Bandwidths]
     ) -> "CountModel":
         """Learn Γ's threshold and probability from `training_bandwidths`."""
         scores = two_sided(np.array([selection.score(bandwidths) for bandwidths in found]))
         return cls(
-            voters, selection, Calibration.fit(scores, voters.positive[subjects].astype(float), len(subjects))
+            pool, selection, Calibration.fit(scores, pool.positive[subjects].astype(float), len(subjects))
         )
 
     def evidence(self, points: Points, bandwidths: Bandwidths) -> Evidence:
@@ -137,7 +137,7 @@ class CountModel:
         contrast, constant = self.calibration.contrast(scores, 1)
         # Sharing the threshold among the keypoints takes the lean towards the larger class out of each.
         terms = chosen * (contrast[1] * bandwidths.margin + constant / max(chosen.sum(), 1))
-        totals = np.array(self.voters.totals)
+        totals = np.array(self.pool.totals)
         counts = np.column_stack([bandwidths.k - bandwidths.positives, bandwidths.positives])
         masses = chosen[:, None] * counts * (totals.mean() / totals)
         return Evidence(

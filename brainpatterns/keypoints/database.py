@@ -8,19 +8,19 @@ from pathlib import Path
 
 import numpy as np
 
-from brainpatterns import storage
-from brainpatterns.cohort.cache import digest
-from brainpatterns.cohort.cells import fold
 from brainpatterns.cohort.choice import people_codes
-from brainpatterns.cohort.spool import Spool
 from brainpatterns.errors import InputError
-from brainpatterns.keypoints.marks import MARK
+from brainpatterns.io import storage
+from brainpatterns.io.storage import Arrays, arrays_of, nest, unnest
 from brainpatterns.keypoints.neighbours import Index, Points, geometry_weight
+from brainpatterns.keypoints.sift.compact import COMPACT
 from brainpatterns.keypoints.space import KeySpace, points_in
-from brainpatterns.storage import Arrays, arrays_of, nest, unnest
+from brainpatterns.parallel.cache import digest
+from brainpatterns.parallel.spool import Spool
+from brainpatterns.text import caseless
 
 _KIND = "KeypointKDE database"
-_NO_MARKS = np.empty(0, MARK)
+_NONE = np.empty(0, COMPACT)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +38,8 @@ class Database:
 
     Attributes
     ----------
-    sizes, extra_sizes
-        How many keypoints each subject has in `index`, and how many marks in `extras`.
+    sizes, weak_sizes
+        How many keypoints each subject has in `index`, and how many marks in `weak`.
     fingerprints
         A hash of each subject's keypoints.
     weight
@@ -53,19 +53,19 @@ class Database:
     index: Index
     weight: float
     sizes: np.ndarray
-    extras: np.ndarray
-    extra_sizes: np.ndarray
+    weak: np.ndarray
+    weak_sizes: np.ndarray
     thumbnails: np.ndarray
 
     @classmethod
     def assemble(cls, space: KeySpace, entries: Iterable[Entry]) -> "Database":
         spools: dict[str, Spool] = defaultdict(Spool)
-        ids, rows, fingerprints, sizes, extra_sizes = [], [], [], [], []
+        ids, rows, fingerprints, sizes, weak_sizes = [], [], [], [], []
         for entry in entries:
             points = points_in(entry.measured)
-            extras = entry.measured.get("extras", _NO_MARKS)
+            weak = entry.measured.get("weak", _NONE)
             thumbnail = entry.measured.get("thumbnail", np.empty(0, np.uint8))
-            for name, array in (arrays_of(points) | {"extras": extras, "thumbnails": thumbnail}).items():
+            for name, array in (arrays_of(points) | {"weak": weak, "thumbnails": thumbnail}).items():
                 spools[name].append(array)
             ids.append(entry.id)
             rows.append(entry.cells)
@@ -73,14 +73,14 @@ class Database:
                 digest(np.sort(points.scale), points.descriptor.sum(axis=0, dtype=np.int64))[:16]
             )
             sizes.append(len(points))
-            extra_sizes.append(len(extras))
+            weak_sizes.append(len(weak))
         if not ids:
             raise InputError("That would leave the database with no subjects. Delete the file instead.")
         arrays = {name: spool.joined() for name, spool in spools.items()}
-        extras, thumbnails = arrays.pop("extras"), arrays.pop("thumbnails").reshape(len(ids), len(thumbnail))
+        weak, thumbnails = arrays.pop("weak"), arrays.pop("thumbnails").reshape(len(ids), len(thumbnail))
         index = Index.build(Points(**arrays), np.repeat(np.arange(len(ids), dtype=np.int32), sizes))
         weight = geometry_weight(index.points)
-        counts = np.array(sizes), extras, np.array(extra_sizes)
+        counts = np.array(sizes), weak, np.array(weak_sizes)
         return cls(space, ids, _as_columns(rows), fingerprints, index, weight, *counts, thumbnails)
 
     def __len__(self) -> int:
@@ -88,12 +88,12 @@ class Database:
 
     @property
     def keypoint_count(self) -> int:
-        return len(self.index.points) + len(self.extras)
+        return len(self.index.points) + len(self.weak)
 
     @cached_property
     def key(self) -> str:
         """A hash of the keypoints and who they belong to, but not of the labels."""
-        return digest(self.space.key, self.fingerprints, self.extra_sizes, self.people)
+        return digest(self.space.key, self.fingerprints, self.weak_sizes, self.people)
 
     @cached_property
     def people(self) -> np.ndarray:
@@ -102,13 +102,13 @@ class Database:
     def points(self, subject: int) -> Points:
         return self.index.points[self._rows_by_subject[subject]]
 
-    def extras_of(self, subject: int) -> np.ndarray:
-        end = self._extra_ends[subject]
-        return self.extras[end - self.extra_sizes[subject] : end]
+    def weak_keypoints(self, subject: int) -> np.ndarray:
+        end = self._weak_ends[subject]
+        return self.weak[end - self.weak_sizes[subject] : end]
 
     def entries(self, subjects: Iterable[int]) -> Iterator[Entry]:
         for subject in subjects:
-            more = {"extras": self.extras_of(subject), "thumbnail": self.thumbnails[subject]}
+            more = {"weak": self.weak_keypoints(subject), "thumbnail": self.thumbnails[subject]}
             cells = {name: column[subject] for name, column in self.columns.items()}
             yield Entry(self.ids[subject], cells, nest("points", arrays_of(self.points(subject))) | more)
 
@@ -123,8 +123,8 @@ class Database:
         return np.split(np.argsort(narrow, kind="stable"), np.cumsum(self.sizes)[:-1])
 
     @cached_property
-    def _extra_ends(self) -> np.ndarray:
-        return np.cumsum(self.extra_sizes)
+    def _weak_ends(self) -> np.ndarray:
+        return np.cumsum(self.weak_sizes)
 
     def save(self, path: str | Path) -> None:
         manifest = {
@@ -136,12 +136,12 @@ class Database:
         }
         index = self.index
         large = nest("points", arrays_of(index.points))
-        large |= {"subject": index.subject, "extras": self.extras, "thumbnails": self.thumbnails}
+        large |= {"subject": index.subject, "weak": self.weak, "thumbnails": self.thumbnails}
         small = {
             "leaves": index.leaves,
             "boxes": index.boxes,
             "sizes": self.sizes,
-            "extra_sizes": self.extra_sizes,
+            "weak_sizes": self.weak_sizes,
         }
         storage.save(path, _KIND, manifest, large | small | nest("reference", self.space.to_arrays()), large)
 
@@ -160,7 +160,7 @@ def open_database(path: str | Path) -> Database:
             manifest["fingerprints"],
             Index(points_in(arrays), arrays["subject"], arrays["leaves"], arrays["boxes"]),
             manifest["weight"],
-            *(arrays[name] for name in ("sizes", "extras", "extra_sizes", "thumbnails")),
+            *(arrays[name] for name in ("sizes", "weak", "weak_sizes", "thumbnails")),
         )
 
 
@@ -170,5 +170,5 @@ def _as_columns(rows: Sequence[Mapping[str, str]]) -> dict[str, list[str]]:
     columns: dict[str, list[str]] = defaultdict(lambda: [""] * len(rows))
     for number, row in enumerate(rows):
         for name, cell in row.items():
-            columns[headings.setdefault(fold(name), name)][number] = cell
+            columns[headings.setdefault(caseless(name), name)][number] = cell
     return dict(columns)

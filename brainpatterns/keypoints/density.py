@@ -11,10 +11,11 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse, special
 
-from brainpatterns.imaging.volume import Grid
+from brainpatterns.geometry.volume import Grid
+from brainpatterns.io.storage import Arrays, nest, unnest
 from brainpatterns.keypoints.database import Database
 from brainpatterns.keypoints.evidence import Evidence
-from brainpatterns.keypoints.marks import (
+from brainpatterns.keypoints.sift.compact import (
     DESCRIBED,
     FAINT,
     FULL_WEIGHT,
@@ -23,7 +24,6 @@ from brainpatterns.keypoints.marks import (
     voxels_of,
 )
 from brainpatterns.learning.linear import LinearModel
-from brainpatterns.storage import Arrays, nest, unnest
 
 # Nodes lie closer when only featExtract's few keypoints are there to tell where things are.
 _NODE_MM = {(DESCRIBED,): 6.0, (DESCRIBED, FAINT): 8.0}
@@ -45,12 +45,14 @@ class Lattice:
     kinds: tuple[int, ...]
 
     @classmethod
-    def over(cls, database: Database, with_extras: bool) -> "Lattice":
+    def over(cls, database: Database, with_weak: bool) -> "Lattice":
         """The lattice points that the database's keypoints reach. No labels are involved."""
-        grid, kinds = database.space.grid, (DESCRIBED, FAINT) if with_extras else (DESCRIBED,)
+        grid, kinds = database.space.grid, (DESCRIBED, FAINT) if with_weak else (DESCRIBED,)
         step = _NODE_MM[kinds]
-        marks = (marks_of(database, subject, with_extras) for subject in database.sample(_SURVEYED_SUBJECTS))
-        position = grid.to_world(voxels_of(np.concatenate(list(marks))))
+        compact = (
+            compact_keypoints(database, subject, with_weak) for subject in database.sample(_SURVEYED_SUBJECTS)
+        )
+        position = grid.to_world(voxels_of(np.concatenate(list(compact))))
         # Templates put the midline at zero, and that is more exact than the keypoints' middle.
         middle = float(np.mean(np.percentile(position[:, 0], [10, 90])))
         origin = np.r_[middle if abs(middle) > 4 else 0, np.floor(position[:, 1:].min(axis=0) / step) * step]
@@ -74,19 +76,21 @@ class Lattice:
         """One for each kind and polarity."""
         return [self._count * SHAPE_LENGTHS[kind] for kind in self.kinds for _ in range(2)]
 
-    def features(self, marks: np.ndarray) -> np.ndarray:
+    def features(self, compact: np.ndarray) -> np.ndarray:
         """One scan's features, as (2 hemispheres, features)."""
-        shares, shapes = self._shares(marks)
+        shares, shapes = self._shares(compact)
         sums = (shares.T @ shapes) / np.sqrt(shares.sum(axis=0) + _ABSENT)[:, None]
         by_kind = sums.reshape(2, len(self.kinds), -1, 8)
         return np.hstack([by_kind[:, kind, :, : SHAPE_LENGTHS[kind]].reshape(2, -1) for kind in self.kinds])
 
-    def attribute(self, marks: np.ndarray, weights: np.ndarray, centre: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Split Σ weights · (features − centre) among the marks, then the nodes for what is absent.
+    def attribute(
+        self, compact: np.ndarray, weights: np.ndarray, centre: np.ndarray
+    ) -> tuple[np.ndarray, ...]:
+        """Split Σ weights · (features − centre) among the keypoints, then the nodes for what is absent.
 
         Returns the terms, their positions and their scales.
         """
-        shares, shapes = self._shares(marks)
+        shares, shapes = self._shares(compact)
         totals = shares.sum(axis=0) + _ABSENT
         by_node = self._by_node(weights)
         expected = (by_node * self._by_node(centre)).sum(axis=1) / totals
@@ -94,11 +98,11 @@ class Lattice:
         absent = -_ABSENT * expected.reshape(2, -1, self._count).sum(axis=1).ravel()
         offsets = np.argwhere(self.nodes >= 0) * self._step
         position = [
-            self.grid.to_world(voxels_of(marks)),
+            self.grid.to_world(voxels_of(compact)),
             self.origin + offsets * [-1, 1, 1],
             self.origin + offsets,
         ]
-        scale = np.r_[marks["scale"].astype(float), np.full(len(absent), self._step / 2)]
+        scale = np.r_[compact["scale"].astype(float), np.full(len(absent), self._step / 2)]
         return np.r_[own, absent].astype(float), np.vstack(position), scale
 
     def _by_node(self, values: np.ndarray) -> np.ndarray:
@@ -110,9 +114,9 @@ class Lattice:
             table[:, kind, :, : SHAPE_LENGTHS[kind]] = block.reshape(2, -1, SHAPE_LENGTHS[kind])
         return table.reshape(-1, 8)
 
-    def _shares(self, marks: np.ndarray) -> tuple[sparse.csr_array, np.ndarray]:
-        """Each mark's share in each (hemisphere, channel, node), and its shape as seen from the left."""
-        position = self.grid.to_world(voxels_of(marks))
+    def _shares(self, compact: np.ndarray) -> tuple[sparse.csr_array, np.ndarray]:
+        """Each keypoint's share in each (hemisphere, channel, node), and its shape as seen from the left."""
+        position = self.grid.to_world(voxels_of(compact))
         right = position[:, 0] > self.origin[0]
         # A rim of unused points catches whatever falls outside the lattice.
         rimmed = np.pad(self.nodes, 2, constant_values=-1)
@@ -126,15 +130,15 @@ class Lattice:
         shares = (x[:, :, None, None] * y[:, None, :, None] * z[:, None, None, :]).reshape(-1, 8) * (
             nodes >= 0
         )
-        shares *= marks["weight"][:, None] / np.float32(FULL_WEIGHT)
+        shares *= compact["weight"][:, None] / np.float32(FULL_WEIGHT)
         channels = 2 * len(self.kinds)
-        columns = ((right * channels + marks["channel"]) * self._count)[:, None] + np.maximum(nodes, 0)
+        columns = ((right * channels + compact["channel"]) * self._count)[:, None] + np.maximum(nodes, 0)
         matrix = sparse.csr_array(
             (shares.ravel(), columns.ravel(), np.arange(0, shares.size + 1, 8)),
-            shape=(len(marks), 2 * channels * self._count),
+            shape=(len(compact), 2 * channels * self._count),
         )
-        shapes = marks["shape"].astype(np.float32)
-        shapes[right] = mirrored_shapes(marks[right], int(np.abs(self.grid.affine[0, :3]).argmax()))
+        shapes = compact["shape"].astype(np.float32)
+        shapes[right] = mirrored_shapes(compact[right], int(np.abs(self.grid.affine[0, :3]).argmax()))
         return matrix, shapes / 127
 
 
@@ -145,9 +149,9 @@ def _folded(position: np.ndarray, origin: np.ndarray, step: float) -> np.ndarray
     return place
 
 
-def marks_of(database: Database, subject: int, with_extras: bool) -> np.ndarray:
-    marks = database.space.marks(database.points(subject))
-    return np.concatenate([marks, database.extras_of(subject)]) if with_extras else marks
+def compact_keypoints(database: Database, subject: int, with_weak: bool) -> np.ndarray:
+    compact = database.space.compact(database.points(subject))
+    return np.concatenate([compact, database.weak_keypoints(subject)]) if with_weak else compact
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,7 +165,7 @@ class DatabaseFeatures:
         features = np.empty((len(subjects), 2, sum(self.lattice.blocks)), np.float32)
         for row, subject in enumerate(subjects):
             features[row] = self.lattice.features(
-                marks_of(self.database, subject, FAINT in self.lattice.kinds)
+                compact_keypoints(self.database, subject, FAINT in self.lattice.kinds)
             )
         return features
 
@@ -171,9 +175,9 @@ class DensityModel:
     lattice: Lattice
     linear: LinearModel
 
-    def evidence(self, marks: np.ndarray, focus: int | None = None) -> Evidence:
-        whole = self.linear.terms(self.lattice.features(marks), focus)
-        terms, position, scale = self.lattice.attribute(marks, whole.weights, whole.centre)
+    def evidence(self, compact: np.ndarray, focus: int | None = None) -> Evidence:
+        whole = self.linear.terms(self.lattice.features(compact), focus)
+        terms, position, scale = self.lattice.attribute(compact, whole.weights, whole.centre)
         return Evidence(whole.scores, whole.baseline, terms, position, scale, terms[:, None])
 
     def posterior(self, fields: np.ndarray) -> np.ndarray:

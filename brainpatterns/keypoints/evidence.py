@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from brainpatterns.imaging.resample import multiply_axes
-from brainpatterns.imaging.volume import Grid
+from brainpatterns.geometry.resample import multiply_axes
+from brainpatterns.geometry.volume import Grid
 
 _SCALE_STEP = 2 ** (1 / 3)
 

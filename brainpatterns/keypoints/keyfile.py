@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from brainpatterns import __version__
-from brainpatterns.atomic import replacing
 from brainpatterns.errors import InputError
-from brainpatterns.imaging.volume import Grid, apply_affine
+from brainpatterns.geometry.volume import Grid, apply_affine
+from brainpatterns.io.atomic import replacing
 from brainpatterns.keypoints.keyformat import (
     COLUMN_NAMES,
     MAXIMUM_FLAG,
@@ -16,7 +16,7 @@ from brainpatterns.keypoints.keyformat import (
     ROW_FORMAT,
     parse_key_file,
 )
-from brainpatterns.keypoints.points import Keypoints, voxel_size
+from brainpatterns.keypoints.sift.points import Keypoints, voxel_size
 
 # featExtract finds no keypoint of a smaller scale, in the voxels that it works on.
 _LEAST_SCALE = 3.6

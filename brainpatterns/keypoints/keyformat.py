@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.recfunctions import unstructured_to_structured
 
 from brainpatterns.errors import InputError
-from brainpatterns.keypoints.points import DESCRIPTOR_LENGTH
+from brainpatterns.keypoints.sift.points import DESCRIPTOR_LENGTH
 
 # About 600,000 rows. A 1 mm brain has under 3,000.
 MAX_FILE_BYTES = 200_000_000

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from brainpatterns.errors import MisfitError
+from brainpatterns.io.storage import arrays_of
 from brainpatterns.keypoints.database import Database
 from brainpatterns.keypoints.neighbours import Index, Points
-from brainpatterns.storage import arrays_of
 
 _PANEL_SUBJECTS = 16
 _PROBES = 250
@@ -37,8 +37,8 @@ class Panel:
         """
         probes = _probes(points)
         members = self.index.subject
-        voters = np.arange(members.max() + 1) != subject if subject in members else None
-        best = self.index.search(probes, 0.0, 1, voters=voters)[:, 0]
+        pool = np.arange(members.max() + 1) != subject if subject in members else None
+        best = self.index.search(probes, 0.0, 1, pool=pool)[:, 0]
         offsets = (self.index.points.position[best] - probes.position)[best >= 0]
         fit = float(np.sum(np.linalg.norm(offsets, axis=1) < _CLOSE_MM) / len(probes))
         above = (points.position > np.median(self.index.points.position[::16], axis=0)).mean(axis=0)

@@ -46,17 +46,17 @@ class Bandwidths:
 
 
 @dataclass(frozen=True, eq=False)
-class Voters:
+class NeighbourPool:
     """The subjects whose keypoints may be neighbours: who is positive, and how many keypoints each has."""
 
-    voting: np.ndarray
+    eligible: np.ndarray
     positive: np.ndarray
     sizes: np.ndarray
 
     @property
     def totals(self) -> tuple[int, int]:
-        positives = int(self.sizes[self.voting & self.positive].sum())
-        return int(self.sizes[self.voting].sum()) - positives, positives
+        positives = int(self.sizes[self.eligible & self.positive].sum())
+        return int(self.sizes[self.eligible].sum()) - positives, positives
 
     def bandwidths(self, lists: np.ndarray) -> Bandwidths:
         """`lists` holds the subjects of each keypoint's neighbours, nearest first, then -1."""
@@ -72,7 +72,7 @@ class Voters:
     ) -> np.ndarray:
         """The least p's of the same lists, sorted, when labels are shuffled among people."""
         random = np.random.default_rng(seed)
-        rows = np.flatnonzero(self.voting)
+        rows = np.flatnonzero(self.eligible)
         # One unit per person and class, so that repeated scans move together.
         _, first, unit = np.unique(
             2 * people[rows] + self.positive[rows], return_index=True, return_inverse=True
@@ -81,7 +81,7 @@ class Voters:
         for _ in steps(range(PERMUTATIONS), "Shuffling labels", progress):
             shuffled = np.zeros_like(self.positive)
             shuffled[rows] = random.permutation(self.positive[rows][first])[unit]
-            minima.append(Voters(self.voting, shuffled, self.sizes).bandwidths(lists).p)
+            minima.append(NeighbourPool(self.eligible, shuffled, self.sizes).bandwidths(lists).p)
         return np.sort(np.concatenate(minima))
 
 

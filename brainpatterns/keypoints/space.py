@@ -8,21 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from brainpatterns.cohort.cache import digest
-from brainpatterns.cohort.measuring import Reading, placement_arrays
 from brainpatterns.errors import InputError, MisfitError
-from brainpatterns.imaging.alignment import Placement, place
-from brainpatterns.imaging.reading import VolumeSource
-from brainpatterns.imaging.reference import Reference
-from brainpatterns.imaging.resample import resample, sample
-from brainpatterns.imaging.thumbnail import Thumbnails
-from brainpatterns.imaging.volume import Grid, Volume
-from brainpatterns.keypoints.extraction import extract_all
+from brainpatterns.geometry.resample import resample, sample
+from brainpatterns.geometry.volume import Grid, Volume
+from brainpatterns.io.reading import VolumeSource
+from brainpatterns.io.storage import Arrays, arrays_of, nest, unnest
 from brainpatterns.keypoints.keyfile import KeyFile, read_key_file
-from brainpatterns.keypoints.marks import MARK, described_marks, voxels_of
 from brainpatterns.keypoints.neighbours import Points
-from brainpatterns.keypoints.points import Keypoints
-from brainpatterns.storage import Arrays, arrays_of, nest, unnest
+from brainpatterns.keypoints.sift.compact import COMPACT, compact_described, voxels_of
+from brainpatterns.keypoints.sift.extraction import extract_all
+from brainpatterns.keypoints.sift.points import Keypoints
+from brainpatterns.parallel.cache import digest
+from brainpatterns.preprocess.alignment import Placement, place
+from brainpatterns.preprocess.measuring import Reading, placement_arrays
+from brainpatterns.preprocess.reference import Reference
+from brainpatterns.preprocess.thumbnail import Thumbnails
 
 FEWEST_KEYPOINTS = 20
 _SURFACE = 0.45  # the reference's depth, half a millimetre outside its brain
@@ -74,7 +74,7 @@ class KeySpace:
         return digest(self.to_json(), self.to_arrays())
 
     def describe(self, source: VolumeSource, reading: Reading, threads: int) -> Arrays:
-        """The arrays "points/…", with "extras" and "thumbnail" for a scan in a space made from scans."""
+        """The arrays "points/…", with "weak" and "thumbnail" for a scan in a space made from scans."""
         if is_key_file(source):
             if reading.transform is not None:
                 raise InputError(f"A transform cannot be applied to {source}. Give the scan itself.")
@@ -85,10 +85,12 @@ class KeySpace:
         every, more = every[self._in_brain(every.position)], {}
         if self.thumbnails:
             edges = every[~every.is_blob]
-            edge_marks = self.marks(Points(edges.position, edges.scale, edges.is_maximum, edges.descriptor))
+            along_edges = self.compact(
+                Points(edges.position, edges.scale, edges.is_maximum, edges.descriptor)
+            )
             faint = faint[self._in_brain(self.grid.to_world(voxels_of(faint)))]
             more = {
-                "extras": np.concatenate([edge_marks, faint], dtype=MARK),
+                "weak": np.concatenate([along_edges, faint], dtype=COMPACT),
                 "thumbnail": self.thumbnails.of(placed),
             }
         return _arrays(every[every.is_blob], placement) | more
@@ -113,9 +115,9 @@ class KeySpace:
             return placement.on_grid(self.grid)
         return placement.scan
 
-    def marks(self, points: Points) -> np.ndarray:
+    def compact(self, points: Points) -> np.ndarray:
         voxels = self.grid.to_voxels(points.position)
-        return described_marks(voxels, points.scale, points.is_maximum, points.descriptor)
+        return compact_described(voxels, points.scale, points.is_maximum, points.descriptor)
 
     def _describe_keys(self, file: KeyFile) -> Arrays:
         if self.key_grid is None:

@@ -1,1 +1,1 @@
-"""What both methods learn with: a linear model of paired hemispheres, calibration and predictions."""
+"""Learning from arrays: the estimator, with its adjustment for covariates and its calibration."""

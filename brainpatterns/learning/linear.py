@@ -7,11 +7,11 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from brainpatterns.cohort.labels import Label
+from brainpatterns.io.storage import Arrays, arrays_of, nest, unnest
 from brainpatterns.learning.calibration import Calibration
 from brainpatterns.learning.ridge import Features, Ridge, fit_ridge
 from brainpatterns.learning.targets import as_targets
 from brainpatterns.progress import Progress, silent
-from brainpatterns.storage import Arrays, arrays_of, nest, unnest
 
 
 @dataclass(frozen=True, eq=False)

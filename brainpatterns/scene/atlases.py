@@ -7,7 +7,7 @@ import slicer
 import vtk
 
 from brainpatterns.errors import InputError
-from brainpatterns.imaging.volume import Volume
+from brainpatterns.geometry.volume import Volume
 from brainpatterns.scene.nodes import Node
 from brainpatterns.scene.volumes import placed, volume_of, voxels_of
 

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 import numpy as np
 import slicer
 
-from brainpatterns.imaging.volume import Volume
+from brainpatterns.geometry.volume import Volume
 from brainpatterns.scene.nodes import Node, Results, plain
 from brainpatterns.scene.volumes import put_volume, volume_of
 

@@ -5,7 +5,7 @@ import slicer
 import vtk
 from vtk.util.numpy_support import numpy_to_vtk
 
-from brainpatterns.imaging.volume import Volume
+from brainpatterns.geometry.volume import Volume
 from brainpatterns.scene.nodes import Node, Results
 from brainpatterns.scene.overlay import BLUE, RED, background_of, caption_of
 from brainpatterns.scene.volumes import volume_of

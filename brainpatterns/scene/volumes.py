@@ -6,8 +6,8 @@ import vtk
 from vtk.util.numpy_support import vtk_to_numpy
 
 from brainpatterns.errors import InputError
-from brainpatterns.imaging.checks import not_scalar
-from brainpatterns.imaging.volume import Volume
+from brainpatterns.geometry.volume import Volume
+from brainpatterns.io.checks import not_scalar
 from brainpatterns.scene.nodes import Node, Results
 
 _BY_HAND = "BrainPatterns.alignment"

@@ -11,7 +11,7 @@ from brainpatterns.errors import InputError
 from brainpatterns.ui.binding import FORMS, load_form
 from brainpatterns.ui.jobs import Job
 from brainpatterns.ui.wording import for_panel, set_text
-from brainpatterns.ui.worker import packages
+from brainpatterns.worker import packages
 
 # Something that must be filled in, and what to call it while it is not.
 Need: TypeAlias = tuple[Callable[[], object], str]

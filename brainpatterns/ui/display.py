@@ -9,7 +9,7 @@ import slicer
 from slicer.i18n import tr as _
 
 from brainpatterns.errors import InputError
-from brainpatterns.imaging.volume import Volume
+from brainpatterns.geometry.volume import Volume
 from brainpatterns.scene import overlay, plots, views
 from brainpatterns.scene.nodes import Node, Results, is_scan, nodes_of
 from brainpatterns.scene.surfaces import remove_surfaces, show_surfaces

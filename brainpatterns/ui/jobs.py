@@ -19,8 +19,8 @@ from slicer.i18n import tr as _
 
 import brainpatterns
 from brainpatterns.errors import Cancelled, InputError
-from brainpatterns.ui.worker.exchange import decode, encode
-from brainpatterns.ui.worker.stopping import GRACE_SECONDS, end_group, remove_leftovers
+from brainpatterns.worker.exchange import decode, encode
+from brainpatterns.worker.stopping import GRACE_SECONDS, end_group, remove_leftovers
 
 Values: TypeAlias = dict[str, Any]
 
@@ -29,7 +29,7 @@ _PATIENCE_MS = round(1000 * GRACE_SECONDS) + 300
 
 @dataclass(eq=False)
 class Job:
-    """One call of a task, named as module.function within `brainpatterns.ui.worker`.
+    """One call of a task, named as module.function within `brainpatterns.worker`.
 
     Attributes
     ----------
@@ -135,7 +135,7 @@ class Worker:
         environment.insert("OPENBLAS_NUM_THREADS", "1")
         self._process.setProcessEnvironment(environment)
         python = shutil.which("PythonSlicer") or sys.executable
-        self._process.start(python, ["-P", "-m", "brainpatterns.ui.worker"])
+        self._process.start(python, ["-P", "-m", "brainpatterns.worker"])
 
     def _read(self) -> None:
         *lines, self._unread = (self._unread + self._process.readAllStandardOutput().data()).split(b"\n")

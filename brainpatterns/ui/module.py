@@ -16,7 +16,7 @@ class SharedModule(ScriptedLoadableModule):
         parent.contributors = ["The BrainPatterns contributors"]
         slicer.app.connect("startupCompleted()", self._offer_demo)
 
-    def describe(self, title: str, summary: str, source: str) -> None:
+    def introduce(self, title: str, summary: str, source: str) -> None:
         self.parent.title = title
         start = _("Press “Load the demo” to try it on a simulated cohort. For research, not diagnosis.")
         self.parent.helpText = f"{summary} {start}"

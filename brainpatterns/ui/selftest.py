@@ -13,7 +13,7 @@ from brainpatterns.scene.overlay import caption_of, peak_of
 from brainpatterns.scene.volumes import volume_of
 from brainpatterns.ui.jobs import Job, worker
 from brainpatterns.ui.logic import SharedLogic
-from brainpatterns.ui.worker import packages
+from brainpatterns.worker import packages
 
 _PEOPLE = 16
 
@@ -35,7 +35,7 @@ def check_module(test: TestCase, logic: SharedLogic, learn: Callable[[], Job]) -
 
 
 def _check_predictions(test: TestCase, logic: Any) -> None:
-    from brainpatterns.imaging.phantom import LESION_CENTRE, LESION_RADIUS  # It brings scipy.
+    from brainpatterns.demo.phantom import LESION_CENTRE, LESION_RADIUS  # It brings scipy.
 
     given = logic.parameters
     test.assertGreater(logic.classify().finish()["verdict"]["probabilities"]["patient"], 0.8)

@@ -12,7 +12,7 @@ import slicer
 from driving import FOLDER, Panel, answer, errors, pause, run, wait
 
 from brainpatterns.ui.jobs import worker
-from brainpatterns.ui.worker import packages
+from brainpatterns.worker import packages
 
 DEMO = FOLDER / "demo"
 

@@ -1,0 +1,1 @@
+"""Labelmaps, the names of their regions, AAL and the presets."""

@@ -1,0 +1,1 @@
+"""Volumes in RAS millimetres, and moving them between grids."""

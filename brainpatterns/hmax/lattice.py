@@ -1,0 +1,131 @@
+"""The default features: Gabor responses pooled at mirrored sites that tile the chosen regions.
+
+A scan is matched, with sign, against the cohort's mean at every site. That keeps what the paper's
+distance and final maximum throw away: which way, and in which channel, a scan differs.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import ndimage
+
+from brainpatterns.geometry.resample import multiply_axes
+from brainpatterns.hmax.gabor import BANDS, Gabor
+from brainpatterns.hmax.layers import Layers
+
+_STEP = 3  # voxels between sites
+_LEAST_COVER = 0.25
+_GABORS = (BANDS[1].filters[1], BANDS[2].filters[1])
+_CENTRE, _SURROUND = Gabor(7, 1.0, np.inf), Gabor(19, 3.0, np.inf)
+_MAX_GRID = 5
+# Channels by kind: peak intensity and peak contrast, then each filter along the three axes.
+_CHANNELS = (2, 3, 3)
+
+
+@dataclass(frozen=True, eq=False)
+class Sites:
+    """A lattice over `mask`, symmetric about the plane at first index `midline`.
+
+    If `brain` is given, features are relative to the mean local maximum in it. Unlike the mean
+    intensity, that does not depend on how much of a brain is cortex.
+    """
+
+    mask: np.ndarray
+    midline: int
+    brain: np.ndarray | None
+
+    @cached_property
+    def _tents(self) -> list[np.ndarray]:
+        """For each axis, every site's weights on the voxels. Each voxel's weights add up to 1."""
+        reach = max(self.midline, self.mask.shape[0] - self.midline) // _STEP + 2
+        centres = [self.midline + _STEP * (np.arange(-reach, reach) + 0.5)]
+        centres += [np.arange(0, length + _STEP - 1, _STEP) for length in self.mask.shape[1:]]
+        return [
+            np.maximum(0, 1 - np.abs(np.arange(length) - centre[:, None]) / _STEP)
+            for centre, length in zip(centres, self.mask.shape, strict=True)
+        ]
+
+    @cached_property
+    def _cover(self) -> np.ndarray:
+        return multiply_axes(self.mask, self._tents)
+
+    @cached_property
+    def _pairs(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The lattice indices of the sites in use, each of shape (2 hemispheres, pairs)."""
+        cover = np.maximum(self._cover, self._cover[::-1])[: len(self._cover) // 2]
+        i, j, k = np.nonzero(cover >= min(_LEAST_COVER * _STEP**3, cover.max() / 2))
+        return np.stack([i, len(self._cover) - 1 - i]), np.stack([j, j]), np.stack([k, k])
+
+    @property
+    def blocks(self) -> list[int]:
+        return [channels * self._pairs[0].shape[1] for channels in _CHANNELS]
+
+    @property
+    def voxels(self) -> np.ndarray:
+        """Where the sites are, as (2, pairs, 3)."""
+        centres = [
+            (tent @ np.arange(tent.shape[1])) / np.maximum(tent.sum(axis=1), 1e-9) for tent in self._tents
+        ]
+        return np.stack([centre[index] for centre, index in zip(centres, self._pairs, strict=True)], axis=-1)
+
+    def features(self, image: np.ndarray, threads: int = 1) -> np.ndarray:
+        """One normalised scan's features, as (2, features). They take too little time to share out."""
+        layers = Layers(image)
+        # Doubled, so that it varies about as much as the intensity that it is grouped with.
+        contrast = 2 * (layers.blurred(_CENTRE) - layers.blurred(_SURROUND))
+        # A local maximum reads the cortex's own level, however thick it is and wherever it folds.
+        peaks = layers.local_maximum(image, _MAX_GRID)
+        level = 1.0 if self.brain is None else peaks[self.brain].mean()
+        pooled = [self.pool(peaks), self.pool(layers.local_maximum(contrast, _MAX_GRID))]
+        for gabor in _GABORS:
+            # Half-wave rectified, for the dark sheets that sulci and ventricles make.
+            pooled += [self.pool(np.minimum(response, 0)) for response in layers.along_axes(gabor)]
+        return (np.concatenate(pooled, axis=1) / level).astype(np.float16)
+
+    def by_site(self, values: np.ndarray) -> np.ndarray:
+        """Per-feature values as (2, channels, pairs)."""
+        return values.reshape(2, sum(_CHANNELS), -1)
+
+    def texture(self, features: np.ndarray) -> np.ndarray:
+        """The mean strength of the Gabor channels at each site."""
+        return -self.by_site(features)[:, _CHANNELS[0] :].mean(axis=1, dtype=np.float32)
+
+    def by_block(self, values: np.ndarray) -> np.ndarray:
+        """Per-feature values summed over each kind of channel, as (kinds, 2, pairs)."""
+        return np.add.reduceat(self.by_site(values), np.cumsum((0, *_CHANNELS[:-1])), axis=1).swapaxes(0, 1)
+
+    def spread(self, amounts: np.ndarray) -> np.ndarray:
+        """Share `by_block` amounts among the voxels that they were computed from, losing none.
+
+        A filter responds most around the rim of a change, and its envelope takes that back to the middle.
+        """
+        image = np.zeros(self.mask.shape, np.float32)
+        for amount, (fields, cover) in zip(amounts, self._receptive_fields, strict=True):
+            lattice = np.zeros_like(self._cover)
+            lattice[self._pairs] = np.divide(amount, cover, out=np.zeros_like(cover), where=cover > 0)
+            image += multiply_axes(lattice, [field.T for field in fields])
+        return image * self.mask
+
+    @cached_property
+    def _receptive_fields(self) -> list[tuple[list[np.ndarray], np.ndarray]]:
+        """By kind of channel: the tents widened by its envelope, and how much of the mask each covers."""
+        found = []
+        for gabor in (BANDS[0].filters[1], *_GABORS):
+            envelope = gabor.factor(0).real
+            fields = [ndimage.convolve1d(tent, envelope, mode="constant") for tent in self._tents]
+            found.append((fields, multiply_axes(self.mask, fields)[self._pairs]))
+        return found
+
+    def interpolate(self, levels: np.ndarray) -> np.ndarray:
+        """Blend the sites' levels (2, pairs) into an image of the same units."""
+        return self._unpool(levels) / np.maximum(self._unpool(np.ones_like(levels)), 1e-6)
+
+    def pool(self, channel: np.ndarray) -> np.ndarray:
+        """An image's weighted mean around each site, as (2, pairs), taking it as zero outside the mask."""
+        return multiply_axes(channel * self.mask, self._tents)[self._pairs] / _STEP**3
+
+    def _unpool(self, values: np.ndarray) -> np.ndarray:
+        lattice = np.zeros_like(self._cover)
+        lattice[self._pairs] = values
+        return multiply_axes(lattice, [tent.T for tent in self._tents]) * self.mask

@@ -1,1 +1,0 @@
-"""Volumes with their geometry: reading, resampling, alignment and atlases."""

@@ -1,0 +1,1 @@
+"""Reading scans, and writing files so that none is left half written."""

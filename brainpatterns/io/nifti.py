@@ -1,0 +1,111 @@
+"""The formats read through nibabel: NIfTI, SPM Analyze and MGZ."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import nibabel
+import numpy as np
+from nibabel.arrayproxy import ArrayProxy
+from nibabel.openers import ImageOpener
+from nibabel.volumeutils import array_from_file
+
+from brainpatterns.errors import InputError
+from brainpatterns.geometry.volume import Volume
+from brainpatterns.io.checks import check_header, damaged, no_orientation
+from brainpatterns.io.scan_files import is_scan
+
+_MM_PER_UNIT_CODE = {1: 1000.0, 3: 0.001}
+_BEST_DEFLATE_RATIO = 1032
+
+
+def read_file(path: Path, allow_frames: bool) -> Volume:
+    try:
+        image = nibabel.load(path)
+    except Exception as error:  # nibabel lets through whatever its parsers raise
+        if is_scan(path) and path.suffix.lower() != ".key":
+            raise _unreadable(path.name, error) from error
+        raise _not_an_image(path.name) from error
+    return read_image(image, allow_frames, path.name)
+
+
+def read_image(image: Any, allow_frames: bool, name: str = "") -> Volume:
+    if not hasattr(image, "get_filename"):
+        raise InputError(
+            f"A {type(image).__name__} has no place in the world. Pass a path, a Volume or a nibabel image."
+        )
+    name = name or Path(image.get_filename() or "the image").name
+    if not isinstance(image, nibabel.spatialimages.SpatialImage):
+        raise _not_an_image(name)
+    try:
+        affine = _affine(image, name)
+        proxy: Any = image.dataobj
+        check_header(name, [int(n) for n in image.shape], proxy.dtype, affine, allow_frames)
+        return Volume(_voxels(proxy), affine, name)
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        raise _unreadable(name, error) from error
+
+
+def _not_an_image(name: str) -> InputError:
+    return InputError(
+        f"{name} is not an image that can be read. Use NIfTI, .hdr/.img, NRRD, MGZ or a DICOM series."
+    )
+
+
+def _unreadable(name: str, error: Exception) -> InputError:
+    if isinstance(error, FileNotFoundError):
+        return InputError(f"{name} lacks the other half of its pair. Keep the .hdr and .img files together.")
+    return damaged(name, error)
+
+
+def _affine(image: Any, name: str) -> np.ndarray:
+    if image.affine is None:
+        raise no_orientation(name, "it has no affine")
+    affine = np.array(image.affine, dtype=np.float64)
+    header = image.header
+    if isinstance(header, nibabel.Nifti1Header):
+        _check_forms(header, name)
+        affine[:3] *= _MM_PER_UNIT_CODE.get(int(header["xyzt_units"]) & 7, 1.0)
+    elif isinstance(header, nibabel.Spm99AnalyzeHeader) and image.get_filename() and not _from_spm(image):
+        raise no_orientation(name, "Analyze with neither an SPM origin nor a .mat file")
+    return affine
+
+
+def _from_spm(image: Any) -> bool:
+    """SPM marks its files with an origin or a .mat. Other programs store Analyze either way round."""
+    return image.header["origin"][:3].any() or Path(image.file_map["mat"].filename).exists()
+
+
+def _check_forms(header: Any, name: str) -> None:
+    if not header["qform_code"] and not header["sform_code"]:
+        raise no_orientation(name, "neither its qform nor its sform is set")
+    if header["qform_code"] and header["sform_code"]:
+        qform, sform = header.get_qform()[:3, :3], header.get_sform()[:3, :3]
+        mirrored = np.linalg.det(qform) * np.linalg.det(sform) < 0
+        turned_round = qform[0] @ sform[0] < -0.5 * np.linalg.norm(qform[0]) * np.linalg.norm(sform[0])
+        if mirrored or turned_round:
+            raise InputError(
+                f"{name} has a qform and an sform that disagree on left and right. Find out which is "
+                "correct and copy it over the other (fslorient -copysform2qform or -copyqform2sform), "
+                "or convert the scan again."
+            )
+
+
+def _voxels(proxy: Any) -> np.ndarray:
+    if type(proxy) is not ArrayProxy or not isinstance(proxy.file_like, str):
+        return np.asarray(proxy)
+    path = Path(proxy.file_like)
+    room = path.stat().st_size * (_BEST_DEFLATE_RATIO if path.suffix.lower() in (".gz", ".mgz") else 1)
+    if room < math.prod(map(int, proxy.shape)) * proxy.dtype.itemsize:
+        raise EOFError("it is too short for the voxels in its header")
+    with ImageOpener(proxy.file_like) as stream:
+        stored = array_from_file(proxy.shape, proxy.dtype, stream.fobj, proxy.offset, mmap=False)
+        stream.read(1 << 20)  # gzip verifies its checksum only on reaching the end
+    if proxy.slope == 1 and proxy.inter == 0:
+        return stored
+    # nibabel would scale in float64, at twice the memory and time.
+    scaled = np.multiply(stored, proxy.slope, dtype=np.result_type(stored.dtype, np.float32))
+    scaled += proxy.inter
+    return scaled

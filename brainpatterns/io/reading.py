@@ -1,0 +1,89 @@
+"""Any scan as one float32 volume in RAS millimetres, or a refusal that says why."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias, Union
+
+import numpy as np
+
+from brainpatterns.errors import InputError
+from brainpatterns.geometry.volume import Volume
+from brainpatterns.io.checks import check_header
+from brainpatterns.io.scan_files import is_dicom, is_nrrd, is_scan, scan_id, source_files
+
+if TYPE_CHECKING:
+    from nibabel.filebasedimages import FileBasedImage
+
+__all__ = ["VolumeSource", "is_scan", "read_frames", "read_volume", "scan_id", "source_files"]
+
+VolumeSource: TypeAlias = Union[str, Path, Volume, "FileBasedImage"]
+
+
+def read_volume(source: VolumeSource, *, average_frames: bool = False) -> Volume:
+    """Read a scan as float32 in its stored axis order, with NaN and infinity as 0.
+
+    Parameters
+    ----------
+    source
+        A NIfTI, Analyze, NRRD or MGZ file, a DICOM folder or one file of a series, a `Volume`
+        or a nibabel image. An array that needs no change is shared, not copied.
+    average_frames
+        Average the frames of a 4D scan instead of refusing it.
+    """
+    stored = read_frames(source, allow_frames=average_frames)
+    frames = np.moveaxis(stored.array, 3, 0)
+    array = _finite_float32(frames[0], stored.name)
+    if len(frames) > 1:
+        array = array / len(frames)
+        for frame in frames[1:]:
+            array += _finite_float32(frame, stored.name) / len(frames)
+    if array.min() == array.max():
+        fault = "is constant" if np.isfinite(stored.array).any() else "is all NaN"
+        raise InputError(f"{stored.name} {fault}: it shows nothing. Check the step that produced it.")
+    return Volume(array, stored.affine, stored.name)
+
+
+def read_frames(source: VolumeSource, *, allow_frames: bool) -> Volume:
+    """The values as stored, on four axes, the last of which counts frames."""
+    # Each reader is imported on need: Slicer starts without nibabel, and SimpleITK is slow to load.
+    if isinstance(source, Volume):
+        volume = Volume(np.asarray(source.array), np.array(source.affine, dtype=np.float64), source.name)
+        check_header(volume.name, volume.array.shape, volume.array.dtype, volume.affine, allow_frames)
+    elif isinstance(source, str | Path):
+        volume = _read_path(Path(source), allow_frames)
+    else:
+        from brainpatterns.io.nifti import read_image
+
+        volume = read_image(source, allow_frames)
+    return Volume(volume.array.reshape(*volume.array.shape[:3], -1), volume.affine, volume.name)
+
+
+def _read_path(path: Path, allow_frames: bool) -> Volume:
+    try:
+        path.stat()
+    except (FileNotFoundError, NotADirectoryError, ValueError) as error:
+        raise InputError(f"{path} does not exist. Check the name and the folder.") from error
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the name and permissions.") from error
+    if is_dicom(path):
+        from brainpatterns.io.dicom import read_series
+
+        return read_series(path, allow_frames)
+    if path.is_dir():
+        raise InputError(f"{path} is a folder with no DICOM files. Name an image, or a series' own folder.")
+    if is_nrrd(path):
+        from brainpatterns.io.nrrd import read_nrrd
+
+        return read_nrrd(path, allow_frames)
+    from brainpatterns.io.nifti import read_file
+
+    return read_file(path, allow_frames)
+
+
+def _finite_float32(array: np.ndarray, name: str) -> np.ndarray:
+    if array.dtype.kind == "f" and not (finite := np.isfinite(array)).all():
+        array = np.where(finite, array, 0)
+    try:
+        with np.errstate(over="raise"):
+            return array.astype(np.float32, copy=False)
+    except FloatingPointError as error:
+        raise InputError(f"{name} has values beyond 3e38. Rescale it, or export it again.") from error

@@ -1,0 +1,65 @@
+"""Which files make up a scan, and what the scan is called."""
+
+import re
+from pathlib import Path
+
+_EXTENSIONS = re.compile(
+    r"(?<=.)(\.(nii|hdr|img|mgh)(\.gz)?|\.mgz|(\.seg)?\.nrrd|\.nhdr|\.dcm|\.ima|\.key)+$", re.IGNORECASE
+)
+_PAIR = re.compile(r"(.+)\.(?:hdr|img)(?:\.gz)?", re.IGNORECASE)
+_PAIR_ENDINGS = (".hdr", ".hdr.gz", ".img", ".img.gz", ".mat")
+
+
+def scan_id(path: str | Path) -> str:
+    """The name of a scan without its image or `.key` extensions."""
+    return _EXTENSIONS.sub("", Path(path).absolute().name)
+
+
+def is_scan(path: str | Path) -> bool:
+    """Whether `path` is an image, a DICOM folder or a `.key` file."""
+    path = Path(path)
+    if path.is_dir():
+        return is_dicom(path)
+    return bool(_EXTENSIONS.search(path.name)) or is_dicom(path)
+
+
+def is_dicom(path: Path) -> bool:
+    """Whether `path` is a DICOM file, or a folder directly holding one."""
+    try:
+        return any(_is_dicom_file(file) for file in (path.iterdir() if path.is_dir() else [path]))
+    except OSError:
+        return False
+
+
+def is_nrrd(path: Path) -> bool:
+    return path.suffix.lower() in (".nrrd", ".nhdr")
+
+
+def source_files(path: str | Path) -> list[Path]:
+    """Every file whose content decides the volume at `path`."""
+    path = Path(path)
+    if not path.exists():
+        return [path]
+    # The readers are imported on need: they bring SimpleITK, which is slow to load.
+    if is_dicom(path):
+        from brainpatterns.io.dicom import series_files
+
+        return series_files(path)
+    if path.suffix.lower() == ".nhdr":
+        from brainpatterns.io.nrrd import data_files
+
+        return [path, *data_files(path)]
+    if pair := _PAIR.fullmatch(path.name):
+        endings = map(str.upper, _PAIR_ENDINGS) if path.suffix.isupper() else _PAIR_ENDINGS
+        files = (path.with_name(pair[1] + ending) for ending in endings)
+        return [file for file in files if file.exists()] or [path]
+    return [path]
+
+
+def _is_dicom_file(path: Path) -> bool:
+    if path.name.startswith(".") or path.name == "DICOMDIR" or not path.is_file():
+        return False
+    if _EXTENSIONS.search(path.name):
+        return path.suffix.lower() in (".dcm", ".ima")
+    with path.open("rb") as stream:
+        return stream.read(132)[128:] == b"DICM"

@@ -1,0 +1,1 @@
+"""Finding and describing 3D SIFT-Rank keypoints."""

@@ -1,0 +1,104 @@
+"""Gaussian blurs as banded matrix products, so that BLAS does the arithmetic."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import ndimage
+
+from brainpatterns.keypoints.sift.footprint import Box, grown
+
+# The built-in `map`, or a thread pool's. Work is always cut the same way, so results never differ.
+Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
+
+# Rows of the banded matrix per product. More would multiply mostly zeros, fewer would starve BLAS.
+_BLOCK = 16
+_CACHED_VOXELS = 1 << 16
+
+
+@lru_cache
+def gaussian_kernel(sigma: float) -> np.ndarray:
+    """The shortest kernel that holds more than 99% of the sampled Gaussian, renormalised."""
+    reach = int(6 * sigma) + 1
+    samples = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
+    held = 2 * np.cumsum(samples[reach:]) - samples[reach]
+    radius = int(np.argmax(held > 0.99 * held[-1]))
+    return samples[reach - radius : reach + radius + 1] / held[radius]
+
+
+def kernel_radius(sigmas: tuple[float, ...]) -> int:
+    """How far the blurs reach when they are applied one after another."""
+    return sum(len(gaussian_kernel(sigma)) // 2 for sigma in sigmas)
+
+
+def blur(source: np.ndarray, sigmas: tuple[float, ...], boxes: Iterable[Box], mapper: Mapper) -> np.ndarray:
+    """Blur a C-ordered float32 volume by each σ in turn, with zeros beyond the border.
+
+    `boxes` are slabs that hold every non-zero voxel of the result. Nothing else is computed.
+    """
+    radius = kernel_radius(sigmas)
+    across_planes, across_rows, along_rows = (_blur_matrix(sigmas, length) for length in source.shape)
+    result = np.zeros(source.shape, np.float32)
+
+    def blur_slab(box: Box) -> None:
+        planes, rows, columns = box
+        slab = result[box]
+        once, twice = np.empty((2, *slab.shape), np.float32)
+        near = grown(planes, radius)
+        np.matmul(
+            across_planes[planes, near], source[near, rows, columns].swapaxes(0, 1), out=once.swapaxes(0, 1)
+        )
+        for outputs, inputs, weights in _band(across_rows[rows, rows], radius):
+            np.matmul(weights, once[:, inputs], out=twice[:, outputs])
+        for outputs, inputs, weights in _band(along_rows[columns, columns], radius):
+            np.matmul(twice[..., inputs], weights.T, out=slab[..., outputs])
+
+    list(mapper(blur_slab, boxes))
+    return result
+
+
+def blur_around(source: np.ndarray, sigmas: tuple[float, ...], voxels: np.ndarray) -> np.ndarray:
+    """What `blur` gives in the 3×3×3 block around each voxel, which must be clear of the border."""
+    reach = kernel_radius(sigmas) + 1
+    weights = _blur_matrix(sigmas, 2 * reach + 1)[reach - 1 : reach + 2]
+    return weigh_windows(source, voxels - reach, [weights] * 3)
+
+
+def weigh_windows(source: np.ndarray, corners: np.ndarray, weights: list[np.ndarray]) -> np.ndarray:
+    """Cut a window from `source` at each corner, and multiply each of its axes by a matrix.
+
+    `weights` has one entry per axis: (outputs, window length), or a stack with one such per window.
+    """
+    first, second, third = weights
+    depth, height, width = (matrix.shape[-1] for matrix in weights)
+    count, outputs = len(corners), first.shape[-2]
+    windows = sliding_window_view(source, (depth, height, width))
+    first = np.broadcast_to(first, (count, outputs, depth))
+    planes = np.empty((count, outputs, height * width), np.float32)
+    # A few windows at a time, so that they are still in the cache when they are multiplied.
+    run = max(1, _CACHED_VOXELS // (depth * height * width))
+    for part in (slice(start, start + run) for start in range(0, count, run)):
+        np.matmul(
+            first[part], windows[tuple(corners[part].T)].reshape(-1, depth, height * width), out=planes[part]
+        )
+    rows = planes.reshape(count, outputs * height, width) @ third.swapaxes(-1, -2)
+    return second[..., None, :, :] @ rows.reshape(count, outputs, height, outputs)
+
+
+@lru_cache(maxsize=128)
+def _blur_matrix(sigmas: tuple[float, ...], length: int) -> np.ndarray:
+    """Several blurs as one matrix. Unlike one longer kernel, it is also right at the border."""
+    matrix = np.eye(length)
+    for sigma in sigmas:
+        matrix = ndimage.correlate1d(matrix, gaussian_kernel(sigma), axis=0, mode="constant")
+    return matrix.astype(np.float32)
+
+
+def _band(matrix: np.ndarray, radius: int) -> Iterator[tuple[slice, slice, np.ndarray]]:
+    """The non-zero band of a blur matrix, as (outputs, inputs, weights) for each block of outputs."""
+    for start in range(0, len(matrix), _BLOCK):
+        outputs = slice(start, start + _BLOCK)
+        inputs = grown(outputs, radius)
+        yield outputs, inputs, matrix[outputs, inputs]

@@ -1,0 +1,1 @@
+"""Running one job per scan, and keeping what the jobs return."""

@@ -1,0 +1,155 @@
+"""Placing a scan in a reference's space, or refusing it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from brainpatterns.errors import InputError, MisfitError
+from brainpatterns.geometry.resample import resample
+from brainpatterns.geometry.volume import Grid, Volume
+from brainpatterns.preprocess.fit import LOWEST_FIT, MOST_MISSING, Fit
+from brainpatterns.preprocess.reference import Reference
+from brainpatterns.preprocess.registration import check_extent, quick_copy, working_copy
+
+# In mm. An alignment by hand is allowed to be rougher than one that passes unasked.
+LARGEST_USER_OFFSET = 7.0
+_LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    """Where a scan lies in a reference's space.
+
+    Attributes
+    ----------
+    to_scan
+        Takes the reference's millimetres to the scan's.
+    fit
+        How well the scan's anatomy matches the reference's, from 0 to 1.
+    moved
+        False when the scan was aligned already.
+    strip_to
+        The reference, if the scan shows tissue around the brain that its cohort's scans lack.
+    """
+
+    scan: Volume
+    to_scan: np.ndarray
+    fit: float
+    moved: bool
+    strip_to: Reference | None = None
+
+    def on_grid(self, grid: Grid) -> Volume:
+        """The scan on a grid in the reference's space, looking as the cohort's scans do."""
+        # On a grid like its own an aligned scan is not interpolated, so a moved one must not be smoother.
+        # A whole head is the exception: the cohort's brains were interpolated from such scans too.
+        alike = np.allclose(np.log(self.scan.grid.spacing / grid.spacing.mean()), 0, atol=0.3)
+        placed = resample(self.scan, grid, self.to_scan, sharp=self.moved and alike and not self.strip_to)
+        if self._outline is None:
+            return placed
+        return Volume(
+            np.multiply(placed.array, resample(self._outline, grid).array, order="F"),
+            grid.affine,
+            placed.name,
+        )
+
+    def onto_scan(self, volume: Volume, background: float = 0.0) -> Volume:
+        """A map in the reference's space on the scan's own grid, with `background` beyond the map."""
+        relative = Volume(volume.array - np.float32(background), volume.affine)
+        array = resample(relative, self.scan.grid, np.linalg.inv(self.to_scan)).array
+        array += np.float32(background)
+        return Volume(array, self.scan.affine, volume.name)
+
+    @cached_property
+    def _outline(self) -> Volume | None:
+        return self.strip_to.target.outline(working_copy(self.scan), self.to_scan) if self.strip_to else None
+
+
+def place(scan: Volume, reference: Reference, transform: np.ndarray | None = None) -> Placement:
+    """Align a scan to a reference unless it is aligned already. Raises MisfitError if it does not fit.
+
+    `transform` takes the scan's RAS millimetres to the reference's, and replaces the alignment.
+    """
+    check_extent(scan)
+    target, quick = reference.target, quick_copy(scan)
+    to_scan = np.eye(4) if transform is None else _inverse(transform)
+    fit = reference.fit_measure.measure(quick, to_scan)
+    if transform is None and not (fit.acceptable and target.offset(quick) <= reference.tolerance):
+        registered = reference.fit_measure.best_transform(scan, quick)
+        # Half a brain that lies in place must not be squeezed until it looks whole.
+        if fit.missing <= MOST_MISSING or fit.score < max(registered[1].score, LOWEST_FIT):
+            to_scan, fit = registered
+    if reference.fit_measure.fits_better_turned(quick, to_scan, fit):
+        # Not turned for the user, because left and right may be wrong too and no fit can tell.
+        raise MisfitError(
+            f"{scan.name} lies upside down, back to front or on its side, so its orientation is recorded "
+            "wrongly. Correct its header, or give a transform that turns it onto the reference."
+        )
+    if not fit.acceptable:
+        raise MisfitError(_explain(scan.name, fit, by_user=transform is not None))
+    if transform is not None:
+        offset = target.offset(Volume(quick.array, np.linalg.inv(to_scan) @ quick.affine))
+        if offset > LARGEST_USER_OFFSET:
+            raise MisfitError(
+                f"The given transform leaves {scan.name} {offset:.0f} mm or more off the model's reference. "
+                "Correct its position and size, or leave it out to align the scan automatically."
+            )
+    strip = not reference.whole_head and target.shows_head(quick, to_scan)
+    moved = not np.array_equal(to_scan, np.eye(4))
+    return Placement(scan, to_scan, fit.score, moved, reference if strip else None)
+
+
+def _inverse(transform: np.ndarray) -> np.ndarray:
+    matrix = np.asarray(transform, float)
+    affine = matrix.shape == (4, 4) and np.isfinite(matrix).all() and np.allclose(matrix[3], [0, 0, 0, 1])
+    if not affine or np.linalg.cond(matrix[:3, :3]) > 1e6:
+        raise InputError("The transform is not an invertible 4×4 affine matrix. Give a linear transform.")
+    return np.linalg.inv(matrix)
+
+
+def _explain(name: str, fit: Fit, by_user: bool) -> str:
+    if fit.missing > MOST_MISSING and fit.score >= LOWEST_FIT:
+        cause = f"{fit.missing:.0%} of the brain is blank or outside the scan"
+        remedy = "Use a scan of the whole brain."
+    else:
+        cause = f"its fit is {fit.score:.2f} and {LOWEST_FIT:.2f} is needed"
+        remedy = "Check that it shows a whole brain, in the modality that the model was trained on."
+    if by_user:
+        return (
+            f"{name} does not fit the model's reference under the given transform: {cause}. {remedy} "
+            "Check too that the transform moves the scan onto the reference, or leave it out."
+        )
+    return (
+        f"{name} does not fit the model's reference: {cause}. {remedy} "
+        "If it does, align it by hand and give that transform."
+    )
+
+
+def read_transform(path: str | Path) -> np.ndarray:
+    """A linear transform saved by Slicer or ITK, as the RAS matrix that Slicer shows for it."""
+    import SimpleITK as sitk  # slow to import, and aligned scans never need it
+
+    path = Path(path)
+    if not path.is_file():
+        raise InputError(f"The transform {path} does not exist. Check the path.")
+    try:
+        transform = sitk.ReadTransform(str(path))
+    except RuntimeError as error:
+        raise InputError(
+            f"{path.name} is not a transform file that can be read. Save a linear transform from Slicer "
+            "as .tfm or .h5."
+        ) from error
+    if transform.GetDimension() != 3 or not transform.IsLinear():
+        raise InputError(
+            f"{path.name} is not a linear 3D transform. Apply it to the scan first (in Slicer, harden it), "
+            "and give the result."
+        )
+    # ITK stores the way back, from the reference to the scan, in LPS.
+    origin, *ends = (np.array(transform.TransformPoint(point)) for point in np.eye(4, 3, -1).tolist())
+    stored = np.eye(4)
+    stored[:3] = np.column_stack([*(end - origin for end in ends), origin])
+    try:
+        return _inverse(_LPS_TO_RAS @ stored @ _LPS_TO_RAS)
+    except InputError as error:
+        raise InputError(f"{path.name} flattens the scan, so it cannot be used. Save it again.") from error

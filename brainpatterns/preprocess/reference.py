@@ -1,0 +1,164 @@
+"""The mean brain that a model carries, which defines its space and the kind of scan it takes."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from brainpatterns.errors import InputError
+from brainpatterns.geometry.resample import resample, sample
+from brainpatterns.geometry.volume import Grid, Volume
+from brainpatterns.preprocess import averaging
+from brainpatterns.preprocess.brain import litres
+from brainpatterns.preprocess.fit import FitMeasure
+from brainpatterns.preprocess.registration import Target, check_extent, working_copy
+from brainpatterns.progress import Progress, silent, steps
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """A cohort's mean brain, with no scalp or face.
+
+    Attributes
+    ----------
+    template
+        The mean at 2 mm, about 1 in tissue and zero outside the brain.
+    edge
+        The mean's fall to zero in the few millimetres outside the brain, on the same grid.
+    tolerance
+        How far a scan may lie from its best position, in root mean square mm, and count as aligned.
+    whole_head
+        Whether the cohort's scans keep the tissue around the brain.
+    in_given_space
+        False when the cohort shared no space and had no template, so that one had to be chosen.
+    """
+
+    template: Volume
+    edge: np.ndarray
+    tolerance: float
+    whole_head: bool
+    in_given_space: bool
+
+    @cached_property
+    def target(self) -> Target:
+        return Target(Volume(self.template.array + self.edge, self.template.affine), self.template.array > 0)
+
+    @cached_property
+    def fit_measure(self) -> FitMeasure:
+        return FitMeasure(self.target)
+
+    def __reduce__(self) -> tuple:
+        """Go to worker processes without the caches, which are larger than they are slow to make."""
+        return Reference.from_arrays, (self.to_arrays(),)
+
+    def brain_mask(self, grid: Grid) -> np.ndarray:
+        return resample(Volume(self.target.brain, self.template.affine), grid).array >= 0.499
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        return {
+            "template": self.template.array.astype(np.float16),
+            "edge": self.edge.astype(np.float16),
+            "affine": self.template.affine,
+            "tolerance": np.array(self.tolerance),
+            "whole_head": np.array(self.whole_head),
+            "in_given_space": np.array(self.in_given_space),
+        }
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Reference":
+        """The reverse of `to_arrays`. Raises KeyError or ValueError for arrays that it did not make."""
+        template, edge = (np.ascontiguousarray(arrays[key], np.float32) for key in ("template", "edge"))
+        affine = np.asarray(arrays["affine"], float)
+        shaped = template.ndim == 3 and edge.shape == template.shape and affine.shape == (4, 4)
+        if not (shaped and template.any() and all(np.isfinite(a).all() for a in (template, edge, affine))):
+            raise ValueError("its reference brain is damaged")
+        return cls(
+            Volume(template, affine, "the reference"),
+            edge,
+            float(arrays["tolerance"]),
+            bool(arrays["whole_head"]),
+            bool(arrays["in_given_space"]),
+        )
+
+
+def build_reference(
+    scans: Sequence[Volume], template: Volume | None = None, progress: Progress = silent
+) -> Reference:
+    """The reference for a cohort, from about a dozen of its scans, a template, or both.
+
+    It lies in the template's space, or else in the space that the scans share, or else in their average
+    pose. Scans that cannot be read or do not fit the rest are left out: `place` reports them later.
+    """
+    copies = _read_copies(scans, progress)
+    shared = averaging.in_shared_space(copies) if copies else None
+    if template is None:
+        if not copies:
+            raise InputError("A reference needs scans or a template. Give a reference image.")
+        average = shared or averaging.in_own_space(copies, progress)
+    else:
+        check_extent(template)
+        average = averaging.of_template(working_copy(template))
+        if shared and averaging.lies_on(shared.target, average.target):
+            average = shared
+        elif copies:
+            average = averaging.on_template(copies, average.target, template.name, progress)
+    mean, brain = average.target.mean, average.target.brain
+    in_given_space = template is not None or shared is not None
+    reference = Reference(
+        Volume(mean.array * brain, mean.affine),
+        mean.array * ~brain,
+        average.tolerance,
+        average.whole_head,
+        in_given_space,
+    )
+    # Rounded as it is stored, so that a saved model answers exactly as a fresh one.
+    return Reference.from_arrays(reference.to_arrays())
+
+
+def _read_copies(scans: Sequence[Volume], progress: Progress) -> list[Volume]:
+    copies, errors = [], []
+    for index in steps(range(len(scans)), "Reading scans for the reference", progress):
+        try:
+            scan = scans[index]
+            check_extent(scan)
+        except InputError as error:
+            errors.append(error)
+        else:
+            copies.append(working_copy(scan))
+    if errors and not copies:
+        raise errors[0]
+    return copies
+
+
+def check_atlas_fits(reference: Reference, labels: Volume) -> None:
+    """Raise InputError unless a labelmap lies on the reference's brain."""
+    if not reference.in_given_space:
+        raise InputError(
+            f"The scans are not aligned to each other, so {labels.name} cannot fit them. "
+            "Give a template in the atlas's space as the reference."
+        )
+    target = reference.target
+    labelled = Volume(labels.array != 0, labels.affine)
+    if sample(labelled, target.coarse.points)[0].mean() > 0.99:
+        return  # labels that fill the background too have no shape to compare
+    indices = np.flatnonzero(labelled.array)
+    indices = indices[:: 1 + len(indices) // 10_000]
+    points = labels.grid.to_world(np.column_stack(np.unravel_index(indices, labels.array.shape)))
+    depth = Volume(target.depth, target.mean.affine)
+    remedy = "Use an atlas in the scans' space, or give a template in the atlas's space as the reference."
+    near, seen = sample(depth, points)
+    inside = float(np.sum((near > 0.1) & (seen > 0)) / max(len(points), 1))
+    whole_brain = litres(labelled.array, labels.affine) > 0.3 * litres(target.brain, depth.affine)
+    if inside < (0.75 if whole_brain else 0.5):
+        raise InputError(f"{labels.name} misses the brain: {1 - inside:.0%} of it lies outside. {remedy}")
+    # A shifted atlas still lies mostly on the brain, so ask whether it would lie better elsewhere.
+    if whole_brain:
+        shifts = 7.0 * np.array(list(itertools.product((0, -1, 1), repeat=3)))
+        # Beyond a field of view that cuts the brain, the border's value stands in.
+        outside = np.array([np.mean(sample(depth, points + shift)[0] < 0.4) for shift in shifts])
+        if outside[0] - outside.min() > 0.025:
+            raise InputError(
+                f"{labels.name} is not in the scans' space: it is shifted off the brain. {remedy}"
+            )

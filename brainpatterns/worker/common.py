@@ -1,0 +1,101 @@
+"""The tasks of both panels."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+
+from brainpatterns import api
+from brainpatterns.evaluation.metrics import headline
+from brainpatterns.io.export import file_stems, write_table
+from brainpatterns.parallel import cache
+from brainpatterns.text import listing
+from brainpatterns.worker.context import Context
+from brainpatterns.worker.loading import Values, predictor_of
+from brainpatterns.worker.replies import columns_summary, reach, told
+
+_MOST_COLUMNS = 5
+
+
+def demo(context: Context, folder: str, people: int) -> Values:
+    with context.staged_folder(folder) as staging:
+        files = api.write_demo_cohort(staging, people, progress=context.progress)
+    return {name: Path(folder) / path.name for name, path in asdict(files).items()} | {
+        "message": f"Simulated {people} people. The patients lose signal in the left parietal lobe."
+    }
+
+
+def survey(context: Context, cohort: Values) -> Values:
+    found = api.read_cohort(**cohort)
+    absent = sum(not file.exists() for file in found.files)
+    notes = [f"{absent} of the files do not exist."] * bool(absent) + found.notes
+    summary = columns_summary(found.columns)
+    lines = [f"{name}: {text}" for name, text in summary["counts"].items()]
+    if len(lines) > _MOST_COLUMNS:
+        lines[_MOST_COLUMNS:] = [f"Also {listing(list(summary['counts'])[_MOST_COLUMNS:])}."]
+    return told("\n".join([f"{len(found)} subjects are matched to files.", *lines]), api.Log(notes)) | summary
+
+
+def classify(context: Context, predictor: Values, scan: api.Volume, by_hand: bool) -> Values:
+    judge = predictor_of(context, predictor)
+    prediction = api.predict(judge, scan, transform=np.eye(4) if by_hand else None, run=context.run)
+    assert prediction.map is not None
+    how = "by hand" if by_hand else "automatically" if prediction.placement.moved else "already"
+    notes = [
+        *prediction.notes,
+        f"The scan was aligned {how}, and its fit is {prediction.placement.fit:.2f} out of 1.",
+        *(judge.log.notes if isinstance(judge, api.KeypointClassifier) else [judge.label.description]),
+    ]
+    return {
+        "verdict": asdict(prediction.verdict),
+        "map": prediction.map,
+        "neutral": prediction.neutral,
+        "reach": reach([prediction.map], prediction.neutral),
+        "tables": prediction.tables,
+        "remarks": list(filter(None, notes)),
+    }
+
+
+def align(context: Context, predictor: Values, scan: api.Volume, by_hand: bool) -> Values:
+    """The reference, and the scan aligned to it. A scan that is refused stays where it lies."""
+    judge = predictor_of(context, predictor)
+    if judge.reference is None:
+        raise api.InputError("This database has no reference image. Build it again with one (--reference).")
+    reply = {"reference": judge.reference.template, "aligned": scan, "to_reference": np.eye(4)}
+    try:
+        transform = np.eye(4) if by_hand else None
+        found = api.predict(
+            judge, scan, transform=transform, with_map=False, with_tables=False, run=context.run
+        )
+    except api.MisfitError as error:
+        return reply | {"failures": [str(error)]}
+    return reply | {
+        "aligned": api.aligned_scan(judge, scan, found.to_reference, context.run),
+        "to_reference": found.to_reference,
+        "message": f"The fit is {found.placement.fit:.2f} out of 1. The scan is green, over the reference.",
+    }
+
+
+def batch(context: Context, predictor: Values, inputs: Values, out: str, options: Values) -> Values:
+    judge = predictor_of(context, predictor)
+    with context.staged_folder(out) as staging:
+        done = api.predict_batch(judge, api.gather_inputs(**inputs), staging, run=context.run, **options)
+    message = f"Classified {len(done.sentences)} scans into {out}."
+    if done.metrics:
+        message += f" On the {done.metrics['scans']} with a label: {headline(done.metrics)}"
+    own = judge.log.notes if isinstance(judge, api.KeypointClassifier) else []
+    return told(message, api.Log(own + done.log.notes, done.log.failures)) | {"table": done.table}
+
+
+def export(context: Context, out: str, maps: dict[str, api.Volume], tables: Values) -> Values:
+    with context.staged_folder(out) as staging:
+        for stem, volume in zip(file_stems(list(maps)), maps.values(), strict=True):
+            api.write_volume(volume, staging / f"{stem}.nii.gz")
+        for stem, table in zip(file_stems(list(tables)), tables.values(), strict=True):
+            write_table(staging / f"{stem}.csv", table)
+    return {"message": f"Wrote {len(maps) + len(tables)} files in {out}."}
+
+
+def clear_cache(context: Context) -> Values:
+    size = cache.trim(cache.size_limit())
+    return {"message": f"Freed {(size - cache.trim(0)) / 1e6:.0f} MB in {cache.cache_folder()}."}

@@ -1,0 +1,70 @@
+"""The tasks of the BrainHMAX panel."""
+
+from typing import Any
+
+from brainpatterns import api
+from brainpatterns.atlas.presets import PRESETS
+from brainpatterns.worker.context import Context
+from brainpatterns.worker.loading import Values, atlas_of, predictor_of, release_files, study_of
+from brainpatterns.worker.replies import study_reply, told
+
+
+def describe(context: Context, model: str) -> Values:
+    loaded = predictor_of(context, {"model": model})
+    assert isinstance(loaded, api.HmaxModel)
+    return {"message": f"{_size(loaded)} {loaded.label.description}"}
+
+
+def regions(context: Context, atlas: Values) -> Values:
+    found, presets = atlas_of(atlas), {}
+    for preset in PRESETS:
+        try:
+            presets[preset] = [found.names[label] for label in found.select([preset])]
+        except api.InputError:
+            presets[preset] = []  # It is not AAL.
+    message = f"{len(found.names)} regions" + (f", recognised as {found.scheme}." if found.scheme else ".")
+    return {"message": message, "names": list(dict.fromkeys(found.names.values())), "presets": presets}
+
+
+def train(context: Context, out: str, **training: Any) -> Values:
+    with context.staged_file(out) as staged:
+        model, log = api.train_hmax(**_arguments(context, **training))
+        model.save(staged)
+        release_files()
+    return told(f"Saved {out}. {_size(model)}", log)
+
+
+def evaluate(context: Context, out: str, study: Values, other_regions: list[str], **training: Any) -> Values:
+    options = study_of(study, training["cohort"])
+    with context.staged_folder(out) as staging:
+        arguments = _arguments(context, **training)
+        findings = api.evaluate_hmax(**arguments, options=options, other_regions=other_regions)
+        context.progress("Writing the report")
+        findings.save(staging)
+    return study_reply(findings)
+
+
+def layer(context: Context, scan: api.Volume, choice: Values) -> Values:
+    return {"layer": api.hmax_layer(scan, **choice)}
+
+
+def _arguments(
+    context: Context,
+    cohort: Values,
+    label: Values | None,
+    atlas: Values,
+    reference: str | None,
+    settings: Values,
+) -> Values:
+    return {
+        "table": api.read_cohort(**cohort),
+        "label": label and api.LabelChoice(**label),
+        "atlas": atlas_of(atlas),
+        "reference": reference,
+        "settings": api.HmaxSettings(**settings),
+        "run": context.run,
+    }
+
+
+def _size(model: api.HmaxModel) -> str:
+    return f"Trained on {model.settings['scans']} scans in {len(model.space.regions)} regions."

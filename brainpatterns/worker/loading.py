@@ -1,0 +1,88 @@
+"""From a request's plain values to the engine's objects. The slow ones are kept for the next request."""
+
+import gc
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar
+
+from brainpatterns import api
+from brainpatterns.atlas.name_tables import tables_beside
+from brainpatterns.model.result import Predictor
+from brainpatterns.parallel.cache import digest
+from brainpatterns.worker.context import Context
+
+T = TypeVar("T")
+Values: TypeAlias = dict[str, Any]
+
+_kept: dict[str, tuple[str, Any]] = {}
+
+
+def _keep(kind: str, key: str, load: Callable[[], T]) -> T:
+    if kind not in _kept or _kept[kind][0] != key:
+        _kept.pop(kind, None)
+        _kept[kind] = key, load()
+    return _kept[kind][1]
+
+
+def release_files() -> None:
+    """Windows cannot replace a file that is mapped into memory."""
+    _kept.clear()
+    gc.collect()
+
+
+def _stamp(path: str | None) -> object:
+    if path:
+        with suppress(OSError):  # The reader will say what is wrong.
+            status = Path(path).stat()
+            return path, status.st_mtime_ns, status.st_size
+    return path
+
+
+def _atlas_key(values: Values | None) -> str:
+    if values is None:
+        return ""
+    labels = values["labels"]
+    return digest(labels.array.T, labels.affine, values["names"], values["file"], _stamp(values["table"]))
+
+
+def atlas_of(values: Values) -> api.Atlas:
+    """Its names come from the chosen table, else from the scene, else from a table beside its file."""
+
+    def read() -> api.Atlas:
+        names = values["table"] or dict(values["names"]) or None
+        if names is None and values["file"]:
+            with suppress(api.InputError, OSError):  # The node may have outlived its file.
+                if list(tables_beside(Path(values["file"]))):
+                    return api.read_atlas(values["labels"], api.read_atlas(values["file"]).names)
+        return api.read_atlas(values["labels"], names)
+
+    return _keep("atlas", _atlas_key(values), read)
+
+
+def study_of(values: Values, cohort: Values) -> api.StudyOptions:
+    options = api.StudyOptions(**values)
+    if options.test is None:
+        return options
+    return replace(
+        options, test=api.read_cohort(values["test"], cohort["folder"], id_column=cohort["id_column"])
+    )
+
+
+def predictor_of(context: Context, values: Values) -> Predictor:
+    """A model, or a database with its label, settings and atlas."""
+    if "model" in values:
+        return _keep("model", digest(_stamp(values["model"])), lambda: api.load_model(values["model"]))
+
+    def learn() -> api.KeypointClassifier:
+        return api.KeypointClassifier(
+            api.open_database(values["database"]),
+            api.LabelChoice(**values["label"]),
+            settings=api.KeypointSettings(**values["settings"]),
+            atlas=values["atlas"] and atlas_of(values["atlas"]),
+            run=context.run,
+        )
+
+    choices = values["label"], values["settings"], context.run_options, _atlas_key(values["atlas"])
+    return _keep("classifier", digest(_stamp(values["database"]), *choices), learn)
