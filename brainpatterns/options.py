@@ -43,6 +43,17 @@ class Option:
     def __str__(self) -> str:
         return f"`{self.name}`"
 
+    @property
+    def help_with_range(self) -> str:
+        limits = (
+            f" From {self.limits[0]:,} to {self.limits[1]:,}." if self.limits and self.kind is int else ""
+        )
+        return (
+            self.help
+            + limits
+            + (f" Default: {self.default}." if self.default and self.kind is not bool else "")
+        )
+
     def check(self, value: Any) -> None:
         if value is None and self.default is None:
             return
@@ -207,7 +218,11 @@ MAPS = _switch("maps", "--no-maps", "Maps", "Write each scan's map.", default=Tr
 TABLES = _switch("tables", "--tables", "Tables", "Write each scan's regions and templates, or keypoints.")
 ALIGNED = _switch("aligned", "--save-aligned", "Aligned scans", "Write each aligned scan, and the reference.")
 TRANSFORM = Option(
-    "transform", "--transform", "Transform", "A linear transform to use in place of alignment.", metavar="FILE"
+    "transform",
+    "--transform",
+    "Transform",
+    "A linear transform to use in place of alignment.",
+    metavar="FILE",
 )
 
 # Studies
@@ -236,5 +251,5 @@ SCHEDULER = Option(
     "scheduler", "--scheduler", "Dask scheduler", "Use this Dask cluster instead.", metavar="ADDRESS"
 )
 CACHE = _switch(
-    "cache", "--no-cache", "Keep finished subjects", "Keep finished scans, and reuse them.", default=True
+    "cache", "--no-cache", "Keep finished subjects", "Keep finished scans or reuse kept ones.", default=True
 )

@@ -12,7 +12,13 @@ Progress: TypeAlias = Callable[[str, int, int], None]
 
 @dataclass
 class Log:
-    """What a job assumed or left out, as sentences, and why each failed scan failed, by ID."""
+    """What a job assumed or left out, as sentences, and why each failed scan failed, by ID.
+
+    Examples
+    --------
+    >>> api.predict_batch(model, [demo.patient, "absent.nii"], "out").log.failures.keys()
+    dict_keys(['absent'])
+    """
 
     notes: list[str] = field(default_factory=list)
     failures: dict[str, str] = field(default_factory=dict)

@@ -4,10 +4,11 @@ from typing import Annotated
 
 from slicer.parameterNodeWrapper import Choice, WithinRange, parameterNodeWrapper
 
+from brainpatterns.options import TEMPLATES
 from brainpatterns.scene.volumes import put_volume, volume_of
 from brainpatterns.ui.jobs import Job, Values
 from brainpatterns.ui.logic import SharedLogic
-from brainpatterns.ui.parameters import SharedParameters, items_in, path_in
+from brainpatterns.ui.parameters import SharedParameters, items_in, path_in, within
 
 _Angle = Annotated[int, Choice([0, 45, 90, 135])]
 
@@ -18,7 +19,7 @@ class BrainHMAXParameters(SharedParameters):
     regions: list[str]
     normaliseTo: str
     controlsOnly: bool
-    templates: Annotated[int, WithinRange(1, 1000)] = 100
+    templates: Annotated[int, within(TEMPLATES)] = TEMPLATES.default
     useNetwork: bool
     compareRegions: str
 
@@ -37,8 +38,8 @@ class BrainHMAXLogic(SharedLogic):
     def predictor(self) -> Values:
         return {"model": path_in(self.parameters.model)}
 
-    def describeModel(self) -> Job:
-        return self.job("hmax.describe", **self.predictor())
+    def readCard(self) -> Job:
+        return self.job("hmax.card", **self.predictor())
 
     def listRegions(self) -> Job:
         return self.job("hmax.regions", atlas=self.atlas())
@@ -77,7 +78,7 @@ class BrainHMAXLogic(SharedLogic):
             "atlas": self.atlas(),
             "reference": path_in(given.reference),
             "settings": {
-                "method": self.method(),
+                **self.shared_settings(),
                 "regions": list(given.regions),
                 "normalise_to": items_in(given.normaliseTo),
                 "controls_only": controlsOnly,

@@ -14,7 +14,7 @@ class BrainHMAXWidget(SharedWidget):
 
     def add_actions(self) -> None:
         ui, logic = self.ui, self.logic
-        cohort = [self.need("table", _("a table")), self.need("atlas", _("an atlas"))]
+        cohort = [self.need("table", _("a table"))]
         label = self.need("label", _("a label"))
         labelOrControls: Need = (lambda: logic.parameters.label or logic.parameters.controlsOnly, label[1])
         self.add_shared_actions([self.need("model", _("a model"))], [*cohort, label])
@@ -31,7 +31,7 @@ class BrainHMAXWidget(SharedWidget):
         self._regions = RegionPicker(ui, logic)
         self.preview_cohort(self.offer_labels)
         self.previews += [
-            Preview(ui.modelSummary, lambda: self.file_key("model"), logic.describeModel),
+            Preview(ui.modelSummary, lambda: self.file_key("model"), logic.readCard, self.show_card),
             Preview(ui.atlasSummary, self._atlasKey, logic.listRegions, self._regions.offer),
         ]
 

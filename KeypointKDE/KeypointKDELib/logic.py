@@ -2,18 +2,21 @@
 
 from typing import Annotated
 
-from slicer.parameterNodeWrapper import WithinRange, parameterNodeWrapper
+from slicer.parameterNodeWrapper import parameterNodeWrapper
 
+from brainpatterns.options import FDR, KEPT
 from brainpatterns.ui.jobs import Job, Values
 from brainpatterns.ui.logic import SharedLogic
-from brainpatterns.ui.parameters import SharedParameters, items_in, path_in
+from brainpatterns.ui.parameters import SharedParameters, items_in, path_in, within
 
 
 @parameterNodeWrapper
 class KeypointKDEParameters(SharedParameters):
     database: str
-    kept: Annotated[int, WithinRange(1, 100_000)] = 216
-    falseDiscoveryRate: Annotated[float, WithinRange(0, 0.99)]
+    kept: Annotated[int, within(KEPT)] = KEPT.default
+    falseDiscoveryRate: Annotated[float, within(FDR)]
+    columns: str
+    modelFile: str
     leavingIds: str
     image: str
     keyFile: str
@@ -26,7 +29,7 @@ class KeypointKDELogic(SharedLogic):
 
     def predictor(self) -> Values:
         given = self.parameters
-        settings = {"method": self.method(), "kept": given.kept, "fdr": given.falseDiscoveryRate or None}
+        settings = self.shared_settings() | {"kept": given.kept, "fdr": given.falseDiscoveryRate or None}
         return {
             "database": self._database(),
             "label": self.label(),
@@ -34,8 +37,8 @@ class KeypointKDELogic(SharedLogic):
             "atlas": self.atlas(),
         }
 
-    def describeDatabase(self) -> Job:
-        return self.job("keypoints.describe", database=self._database())
+    def readSummary(self) -> Job:
+        return self.job("keypoints.summary", database=self._database())
 
     def build(self) -> Job:
         out = self.output()
@@ -44,8 +47,15 @@ class KeypointKDELogic(SharedLogic):
             lambda result: self.parameters.setValue("database", out),
             out=out,
             cohort=self.cohort(),
+            columns=items_in(self.parameters.columns),
             reference=path_in(self.parameters.reference),
         )
+
+    def train(self) -> Job:
+        return self.job("keypoints.train", out=self.modelFile(), predictor=self.predictor())
+
+    def modelFile(self) -> str | None:
+        return path_in(self.parameters.modelFile, ".bpkde")
 
     def addSubjects(self) -> Job:
         return self.job("keypoints.add", database=self._database(), cohort=self.cohort())

@@ -2,8 +2,10 @@
 
 from slicer.i18n import tr as _
 
+from brainpatterns.ui.actions import Need
 from brainpatterns.ui.jobs import Values
 from brainpatterns.ui.panel import SharedWidget
+from brainpatterns.ui.parameters import items_in
 from brainpatterns.ui.preview import Preview
 from brainpatterns.ui.wording import set_text
 from KeypointKDELib.logic import KeypointKDELogic
@@ -14,11 +16,14 @@ class KeypointKDEWidget(SharedWidget):
 
     def add_actions(self) -> None:
         ui, logic, add = self.ui, self.logic, self.actions.add
-        database, table = self.need("database", _("a database")), self.need("table", _("a table"))
-        question = [database, self.need("label", _("a label"))]
-        self.add_shared_actions(question, question)
+        chosen, table = self.need("database", _("a database or model")), self.need("table", _("a table"))
+        database: Need = (lambda: chosen[0]() and not self.model, _("a database"))
+        label = self.need("label", _("a label"))
+        self.add_shared_actions([chosen, (lambda: self.model or label[0](), label[1])], [database, label])
         saveAs = self.need("save_as", _("a file to save as"))
         add(ui.buildButton, lambda: self.saving(logic.output(), logic.build), table, saveAs)
+        modelFile = self.need("modelFile", saveAs[1])
+        add(ui.trainButton, lambda: self.saving(logic.modelFile(), logic.train), database, label, modelFile)
         add(ui.addButton, logic.addSubjects, database, table)
         add(ui.removeButton, logic.removeSubjects, database, self.need("leavingIds", _("IDs")))
         add(
@@ -35,7 +40,7 @@ class KeypointKDEWidget(SharedWidget):
             Preview(
                 ui.databaseSummary,
                 lambda: self.file_key("database"),
-                logic.describeDatabase,
+                logic.readSummary,
                 self._onDatabase,
             )
         )
@@ -45,8 +50,14 @@ class KeypointKDEWidget(SharedWidget):
         set_text(self.ui.labelSummary, self._counts.get(self.logic.parameters.label, ""))
         for widget in (self.ui.kept, self.ui.falseDiscoveryRate):
             widget.enabled = self.logic.parameters.as_published
+        # A model has settled its label and method.
+        for widget in (self.ui.label_slot, self.ui.classes_slot, self.ui.as_published):
+            widget.visible = not self.model
+
+    def covariate_names(self) -> list[str]:
+        return super().covariate_names() if self.model else items_in(self.logic.parameters.adjust)
 
     def _onDatabase(self, summary: Values) -> None:
         self._counts = summary.get("counts", {})
         self.offer_labels(summary)
-        self.refresh()
+        self.show_card(summary)

@@ -6,8 +6,8 @@ from scipy import stats
 from sklearn import metrics as reference
 
 from brainpatterns.cohort.labels import Label
-from brainpatterns.evaluation.metrics import delong, roc_curve, summarise
 from brainpatterns.evaluation.paper_sets import voxel_sets
+from brainpatterns.model.metrics import delong, roc_curve, summarise
 
 
 def simulate(seed, count=70):

@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from brainpatterns.evaluation.covariates import demographics
 
 from brainpatterns import api
 from brainpatterns.cohort.choice import people_codes
 from brainpatterns.cohort.labels import read_label
 from brainpatterns.demo.phantom import LESION_RADIUS, LESION_REGION
 from brainpatterns.evaluation.baselines import linear_baseline
-from brainpatterns.evaluation.covariates import demographics
-from brainpatterns.evaluation.metrics import summarise
 from brainpatterns.evaluation.study import Study
+from brainpatterns.model.metrics import summarise
 from brainpatterns.progress import silent
 
 COUNT = 240

@@ -30,7 +30,7 @@ def test_neighbours_agree_with_brute_force(seed, size, count, local, everyone, w
         index = Index.build(random_points(random, size), random.integers(5, size=size))
     queries, stored = random_points(random, 25), index.points
     pool = np.ones(5, bool) if everyone else random.random(5) < 0.5
-    found = index.search(queries, weight, count, local=local, pool=None if everyone else pool, threads=2)
+    found = index.search(queries, weight, count, local=local, eligible=None if everyone else pool, threads=2)
     for n, rows in enumerate(found):
         apart = np.sum((stored.position.astype(float) - queries.position[n]) ** 2, axis=1)
         distance = np.sum((stored.descriptor.astype(float) - queries.descriptor[n]) ** 2, axis=1)

@@ -1,8 +1,12 @@
 """Reproduce the development figures in docs/validation.md from a folder of the validation data.
 
-Usage: python Testing/validation/cohorts.py DATA [accuracy] [chance] [imbalance] [imported] [unaligned]
+Usage: python Testing/validation/cohorts.py DATA [SECTION...]
+
+The sections are listed at the end. Those on the clinical PET need its table in the variable CLINICAL_PET.
 """
 
+import itertools
+import os
 import shutil
 import sys
 import tempfile
@@ -24,6 +28,11 @@ DATA = Path(sys.argv[1])
 ATLAS = DATA / "atlases" / "aal.nii.gz"
 SCRATCH = tempfile.TemporaryDirectory()
 PET, T1 = (api.read_cohort(DATA / f"{name}.csv") for name in ("pet", "t1_mni"))
+
+
+@cache
+def clinical():
+    return api.read_cohort(os.environ["CLINICAL_PET"])
 
 
 @cache
@@ -49,23 +58,29 @@ def means(studies, *measures):
     return {name: np.mean(rows, axis=0).round(3).tolist() for name, rows in gathered.items()}
 
 
-def accuracy():
+def defaults():
+    """The first column of `accuracy` alone, in a fraction of the time."""
+    accuracy(quick=True)
+
+
+def accuracy(quick=False):
     tasks = [("BrainHMAX, pet", "group", partial(hmax_study, PET))]
+    tasks.append(("BrainHMAX, clinical PET", "group", partial(hmax_study, clinical())))
     for label in ("age_group", "sex", "age"):
         tasks.append(("BrainHMAX, t1_mni", label, partial(hmax_study, T1)))
         tasks.append(("KeypointKDE, t1_mni", label, partial(keypoint_study, t1_database())))
     for title, label, study in tasks:
         start = time.perf_counter()
-        studies = [study(label, seed=seed) for seed in SEEDS]
+        studies = [study(label, seed=seed, quick=quick) for seed in SEEDS]
         measures = ("mae",) if label == "age" else ("auc", "accuracy")
-        figures = {name: row for name, row in means(studies, *measures).items() if "-" not in name}
+        figures = {name: row for name, row in means(studies, *measures).items() if name in studies[0].titles}
         print(title, label, measures, figures, f"{(time.perf_counter() - start) / len(SEEDS):.0f} s a study")
         if label == "age":
             print(
                 "  within the 90% interval:",
                 [s.metrics["methods"]["default"]["interval_coverage"] for s in studies],
             )
-        if label == "group":
+        if title == "BrainHMAX, pet":
             ranking = studies[0].tables["regions"]["region"]
             print(
                 "  ranks of the planted regions:",
@@ -73,9 +88,61 @@ def accuracy():
             )
 
 
+def adjusted():
+    ages = np.array(clinical().columns["age"], float)
+    bands, ill = np.digitize(ages, [65, 75]), np.array(clinical().columns["group"]) == "AD"
+    for adjust, seed in itertools.product(([], ["age"]), SEEDS):
+        p = hmax_study(clinical(), "group", seed=seed, quick=True, adjust=adjust).outputs["default"][:, 1]
+        pairs = [np.sum(ill & (bands == n)) * np.sum(~ill & (bands == n)) for n in range(3)]
+        within = np.average([roc_auc_score(ill[bands == n], p[bands == n]) for n in range(3)], weights=pairs)
+        called = [
+            f"{np.sum(p[~ill & (bands == n)] > 0.5)} of {np.sum(~ill & (bands == n))}" for n in range(3)
+        ]
+        print(
+            f"adjusted for {adjust}: controls called patients {called}, sensitivity "
+            f"{np.mean(p[ill] > 0.5):.2f},",
+            end=" ",
+        )
+        print(f"AUC within bands {within:.3f}")
+
+
+def controls():
+    """How often a healthy newcomer lies further out than all the controls, or than all but a tenth."""
+    random = np.random.default_rng(0)
+    for name, cohort in (("simulated pet", PET), ("clinical PET", clinical())):
+        healthy = np.flatnonzero(np.array(cohort.columns["group"]) == "control")
+        for count, draws in ((5, 16), (10, 16), (40, 10)):
+            beyond = []
+            for drawn in (random.permutation(healthy) for _ in range(draws)):
+                model = api.train_hmax(cohort.subset(drawn[:count]), None, ATLAS)[0]
+                for row in drawn[count:][:20]:
+                    verdict = api.predict(model, cohort.files[row], with_map=False, with_tables=False).verdict
+                    beyond.append(np.sum(np.abs(verdict.cohort["controls"]) >= abs(verdict.score)))
+            for most in sorted({0, count // 10}):
+                flagged, stated = np.mean(np.array(beyond) <= most), (most + 1) / (count + 1)
+                print(
+                    f"{name}, {count} controls, at most {most} as far out: {flagged:.3f}, stated {stated:.3f}"
+                )
+
+
+def recognition():
+    """With every name hidden, how many people are found in cohorts whose people are known."""
+
+    def unnamed(*cohorts):
+        files = [file for cohort in cohorts for file in cohort.files]
+        return api.Cohort([f"scan {n}" for n in range(len(files))], files)
+
+    native, thick, other = (api.read_cohort(DATA / f"t1_{name}.csv") for name in ("native", "thick", "other"))
+    grown = api.add_subjects(t1_database(), unnamed(native, thick, other))[0]
+    print(f"T1: {grown.summary} There are {len(T1) + len(set(thick.subjects)) + len(other)} people.")
+    for name, cohort in (("simulated pet", PET), ("clinical PET", clinical())):
+        print(f"{name}: {api.train_hmax(unnamed(cohort), None)[0].card.size}, of {len(cohort)}")
+
+
 def chance():
     studies = [keypoint_study(t1_database(), "age_group", seed=seed, shuffle=True) for seed in range(10)]
     print("KeypointKDE, shuffled", means(studies, "auc"))
+    print("  called better than chance:", sum(study.better_than_chance for study in studies))
     print("  keypoints at FDR 0.05:", [study.metrics["significant_keypoints"]["found"] for study in studies])
     # One set of templates serves every run, so the scans are measured once.
     runs = (api.StudyOptions(seed=seed, shuffle=True) for seed in range(10))
@@ -198,6 +265,6 @@ def unaligned():
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (accuracy, chance, imbalance, imported, unaligned)}
-    for name in sys.argv[2:] or sections:
-        sections[name]()
+    SECTIONS = (accuracy, adjusted, controls, recognition, chance, imbalance, imported, unaligned)
+    for name in sys.argv[2:] or [section.__name__ for section in SECTIONS]:
+        globals()[name]()

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
+from brainpatterns import options
 from brainpatterns.atlas import aal
 from brainpatterns.atlas.labelmaps import read_labelmap
 from brainpatterns.atlas.name_tables import read_names, tables_beside
@@ -26,7 +27,13 @@ _PLACEHOLDER = re.compile(r"((segment|label|region)[ _]?)?\d*|\(none\)", re.IGNO
 
 @dataclass(frozen=True, eq=False)
 class Atlas:
-    """Integer `labels` with 0 as background, a name for each label present, and which AAL it is, if any."""
+    """Integer `labels` with 0 as background, a name for each label present, and which AAL it is, if any.
+
+    Examples
+    --------
+    >>> api.read_atlas(demo.atlas).region_at([-34, -48, 30])
+    ['Upper_Parietal_L']
+    """
 
     labels: Volume
     names: dict[int, str]
@@ -40,7 +47,8 @@ class Atlas:
         if not kept:
             raise InputError(
                 f"The atlas {self.labels.name} misses the brain: none of its regions lies within the scans. "
-                "Use an atlas in the scans' space, or give a template in the atlas's space (--reference)."
+                "Use an atlas in the scans' space, or give a template in the atlas's space "
+                f"({options.REFERENCE})."
             )
         lost = [name for label, name in self.names.items() if label not in kept]
         return Atlas(labels, kept, self.scheme), lost
@@ -104,6 +112,11 @@ def read_atlas(source: VolumeSource | Atlas, names: str | Path | Mapping[int, st
 
     Names come from `names` (a table or a mapping), else from the segmentation or a table beside the
     file, else from AAL if the regions lie where AAL's do.
+
+    Examples
+    --------
+    >>> len(api.read_atlas(demo.atlas).names)
+    16
     """
     if isinstance(source, Atlas):
         return source if names is None else read_atlas(source.labels, names)

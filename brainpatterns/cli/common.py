@@ -2,14 +2,16 @@
 
 from argparse import Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from tqdm import tqdm
 
 from brainpatterns.atlas.atlas import Atlas, read_atlas
 from brainpatterns.cohort.choice import LabelChoice
+from brainpatterns.cohort.covariates import read_covariates
 from brainpatterns.cohort.table import Cohort, gather_inputs, read_cohort
 from brainpatterns.errors import InputError
+from brainpatterns.options import for_command_line
 from brainpatterns.parallel import cache as store
 from brainpatterns.parallel.jobs import Run
 from brainpatterns.preprocess.alignment import read_transform
@@ -18,7 +20,9 @@ from brainpatterns.progress import Log
 if TYPE_CHECKING:
     from brainpatterns.evaluation.findings import Findings
     from brainpatterns.evaluation.study import StudyOptions
-    from brainpatterns.model.result import Predictor
+    from brainpatterns.model.model import Model, Predictor
+
+T = TypeVar("T")
 
 _MOST_PRINTED = 10
 
@@ -37,29 +41,37 @@ class _Bars:
             self._bars.pop(stage).close()
 
 
+def filled(settings: type[T], options: Namespace, **others: Any) -> T:
+    """A dataclass of settings, with each field that has an option of the same name taken from it."""
+    given = {name: getattr(options, name) for name in settings.__annotations__ if hasattr(options, name)}
+    return settings(**given | others)
+
+
 def run_of(options: Namespace) -> Run:
-    return Run(options.workers, options.scheduler, not options.no_cache, options.average_frames, _Bars())
+    return filled(Run, options, progress=_Bars())
 
 
-def cohort_of(options: Namespace) -> Cohort:
-    return read_cohort(options.table, options.folder, id_column=options.id_column)
+def cohort_of(options: Namespace, table: str | None = None) -> Cohort:
+    return read_cohort(table or options.table, options.folder, **_headings(options))
+
+
+def _headings(options: Namespace) -> dict[str, str | None]:
+    return {"id_column": options.id_column, "subject_column": options.subject_column}
 
 
 def label_of(options: Namespace) -> LabelChoice:
-    return LabelChoice(options.label, options.control, options.threshold, options.classes, options.where)
+    return filled(LabelChoice, options, column=options.label)
 
 
-def atlas_of(options: Namespace) -> Atlas:
-    return read_atlas(options.atlas, options.atlas_names)
+def atlas_of(options: Namespace) -> Atlas | None:
+    return read_atlas(options.atlas, options.names) if options.atlas else None
 
 
 def study_of(options: Namespace) -> "StudyOptions":
     from brainpatterns.evaluation.study import StudyOptions
 
     check_output(options.out, is_folder=True)
-    plain = ("folds", "seed", "adjust", "balance", "match", "hold_out", "shuffle", "export_features", "quick")
-    test = options.test and read_cohort(options.test, options.folder, id_column=options.id_column)
-    return StudyOptions(test=test, **{name: getattr(options, name) for name in plain})
+    return filled(StudyOptions, options, test=options.test and cohort_of(options, options.test))
 
 
 def check_output(out: str, *inputs: str | None, is_folder: bool = False) -> None:
@@ -73,18 +85,19 @@ def check_output(out: str, *inputs: str | None, is_folder: bool = False) -> None
 
 
 def run_batch(predictor: "Predictor", options: Namespace, run: Run) -> Log:
-    from brainpatterns.evaluation.metrics import headline
+    from brainpatterns.model.metrics import headline
     from brainpatterns.model.predicting import predict_batch
 
     check_output(options.out, is_folder=True)
     batch = predict_batch(
         predictor,
-        gather_inputs(options.inputs, options.folder, id_column=options.id_column),
+        gather_inputs(options.inputs, options.folder, **_headings(options)),
         options.out,
         transform=options.transform and read_transform(options.transform),
-        maps=not options.no_maps,
+        covariates=read_covariates(options.covariates),
+        maps=options.maps,
         tables=options.tables,
-        aligned=options.save_aligned,
+        aligned=options.aligned,
         run=run,
     )
     if len(batch.sentences) <= _MOST_PRINTED:
@@ -97,13 +110,30 @@ def run_batch(predictor: "Predictor", options: Namespace, run: Run) -> Log:
 
 
 def finish_study(findings: "Findings", out: str) -> Log:
-    from brainpatterns.evaluation.metrics import headline
+    from brainpatterns.model.metrics import headline
 
-    findings.save(out)
-    for name in (name for name in findings.metrics["methods"] if "-" not in name):
-        print(f"{name}: {headline(findings.metrics['methods'][name])}")
+    findings.save(out, for_command_line)
+    for name, own in findings.metrics["methods"].items():
+        if name in findings.titles:
+            print(f"{name}: {headline(own)}")
+    if held_out := findings.study.held_out:
+        for site, own in findings.metrics["subgroups"][held_out.name].items():
+            print(f"{held_out.name} {site}, {own['scans']} scans: {headline(own)}")
     print(f"Wrote {Path(out) / 'report.html'}")
     return Log(findings.log.notes + findings.metrics["warnings"], findings.log.failures)
+
+
+def save_model(model: "Model", out: str) -> None:
+    model.save(out)
+    # Its cautions are in the log, which is printed next.
+    print(f"Wrote {out}", *(f"{heading}: {text}" for heading, text in model.card.entries().items()), sep="\n")
+
+
+def models(options: Namespace) -> Log:
+    from brainpatterns.model.loading import load_model
+
+    print(for_command_line(str(load_model(options.model).card)))
+    return Log()
 
 
 def cache(options: Namespace) -> Log:

@@ -8,14 +8,15 @@ import numpy as np
 from brainpatterns.cli import common
 from brainpatterns.demo.cohort import write_demo_cohort
 from brainpatterns.demo.phantom import LESION_CENTRE
-from brainpatterns.hmax.training import train_hmax
 from brainpatterns.io.atomic import replacing
 from brainpatterns.io.reading import read_volume
+from brainpatterns.io.record import write_record
 from brainpatterns.io.writing import write_volume
 from brainpatterns.keypoints.building import build_database
-from brainpatterns.keypoints.classifier import KeypointClassifier
+from brainpatterns.model.hmax_training import train_hmax
+from brainpatterns.model.keypoint_classifier import KeypointClassifier
+from brainpatterns.model.model import Predictor
 from brainpatterns.model.predicting import predict
-from brainpatterns.model.result import Predictor
 from brainpatterns.progress import Log
 from brainpatterns.reports.figures import reach_of, slices_png
 
@@ -52,6 +53,7 @@ def demo(options: Namespace) -> Log:
         print(f"\n{name}\n  A new control: {control.verdict.sentence}")
         print(f"  A new patient: {patient.verdict.sentence}")
         print(f"  The patient's map peaks at {_place(peak)}: see {out / f'{name}_map.png'}")
+    write_record(out, "demo", models={name: predictor.record for name, predictor in predictors.items()})
     return Log()
 
 

@@ -4,32 +4,31 @@ from argparse import Namespace
 
 from brainpatterns.cli import common
 from brainpatterns.errors import InputError
-from brainpatterns.hmax.model import load_model
-from brainpatterns.hmax.training import HmaxSettings, train_hmax
+from brainpatterns.model.hmax_model import HmaxModel
+from brainpatterns.model.hmax_training import HmaxSettings, train_hmax
+from brainpatterns.model.loading import load_model
+from brainpatterns.options import CONTROLS_ONLY, LABEL
 from brainpatterns.progress import Log
 
 
 def train(options: Namespace) -> Log:
     common.check_output(options.out, options.table, options.atlas, options.reference)
     if options.label is None and not options.controls_only:
-        raise InputError("Name the column to predict (--label), or use controls alone (--controls-only).")
+        raise InputError(f"Name the column to predict ({LABEL}), or use controls alone ({CONTROLS_ONLY}).")
     model, log = train_hmax(
         common.cohort_of(options),
         options.label and common.label_of(options),
         common.atlas_of(options),
         reference=options.reference,
-        settings=_settings(options, options.controls_only),
+        settings=common.filled(HmaxSettings, options),
         run=common.run_of(options),
     )
-    model.save(options.out)
-    print(
-        f"Wrote {options.out}, from {model.settings['scans']} scans and {len(model.space.regions)} regions."
-    )
+    common.save_model(model, options.out)
     return log
 
 
 def predict(options: Namespace) -> Log:
-    return common.run_batch(load_model(options.model), options, common.run_of(options))
+    return common.run_batch(load_model(options.model, HmaxModel.kind), options, common.run_of(options))
 
 
 def evaluate(options: Namespace) -> Log:
@@ -40,14 +39,9 @@ def evaluate(options: Namespace) -> Log:
         common.label_of(options),
         common.atlas_of(options),
         reference=options.reference,
-        settings=_settings(options, controls_only=False),
+        settings=common.filled(HmaxSettings, options),
         options=common.study_of(options),
-        other_regions=options.compare_regions,
+        other_regions=options.other_regions,
         run=common.run_of(options),
     )
     return common.finish_study(findings, options.out)
-
-
-def _settings(options: Namespace, controls_only: bool) -> HmaxSettings:
-    plain = ("method", "regions", "normalise_to", "templates", "classifier", "seed")
-    return HmaxSettings(controls_only=controls_only, **{name: getattr(options, name) for name in plain})

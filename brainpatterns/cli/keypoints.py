@@ -3,14 +3,23 @@
 from argparse import Namespace
 
 from brainpatterns.cli import common
+from brainpatterns.cohort.labels import has_column
+from brainpatterns.errors import InputError
 from brainpatterns.io.reading import read_volume
+from brainpatterns.io.storage import kind_of
 from brainpatterns.keypoints.building import add_subjects, build_database, remove_subjects
-from brainpatterns.keypoints.classifier import KeypointClassifier, KeypointSettings
 from brainpatterns.keypoints.database import Database, open_database
 from brainpatterns.keypoints.keyfile import write_key_file
 from brainpatterns.keypoints.sift.extraction import extract_keypoints
+from brainpatterns.model.keypoint_classifier import KeypointClassifier
+from brainpatterns.model.keypoint_model import KeypointModel
+from brainpatterns.model.keypoint_training import KeypointSettings, train_keypoints
+from brainpatterns.model.loading import load_model
+from brainpatterns.options import LABEL, OPTIONS
 from brainpatterns.progress import Log
 from brainpatterns.text import listing
+
+_SETTLED = ("control", "threshold", "as_classes", "where", "adjust", "method", "kept", "fdr")
 
 
 def extract(options: Namespace) -> Log:
@@ -25,9 +34,13 @@ def extract(options: Namespace) -> Log:
 def build(options: Namespace) -> Log:
     common.check_output(options.out, options.table, options.reference)
     database, log = build_database(
-        common.cohort_of(options), reference=options.reference, run=common.run_of(options)
+        common.cohort_of(options),
+        reference=options.reference,
+        columns=options.columns,
+        run=common.run_of(options),
     )
     _save(database, options.out)
+    log.notes.append(database.disclosure)
     return log
 
 
@@ -46,21 +59,35 @@ def remove(options: Namespace) -> Log:
 
 def info(options: Namespace) -> Log:
     database = open_database(options.database)
-    source = "scans" if database.space.from_scans else ".key files"
-    print(f"{len(database)} subjects with {database.keypoint_count} keypoints, from {source}.")
+    print(database.summary)
     print(f"Subjects: {listing(database.ids)}")
     for name, cells in database.columns.items():
         print(f"{name}: {listing(sorted(set(cells) - {''}), 6)}")
-    return Log()
+    return Log([database.disclosure])
+
+
+def train(options: Namespace) -> Log:
+    common.check_output(options.out, options.database)
+    settings, run = common.filled(KeypointSettings, options), common.run_of(options)
+    model, log = train_keypoints(
+        open_database(options.database), common.label_of(options), settings=settings, run=run
+    )
+    common.save_model(model, options.out)
+    return log
 
 
 def predict(options: Namespace) -> Log:
     run = common.run_of(options)
+    if kind_of(options.source) == KeypointModel.kind:
+        return common.run_batch(_model_of(options), options, run)
+    database = open_database(options.source)
+    if options.label is None:
+        raise InputError(f"A database can answer for any of its columns. Name one ({LABEL}).")
     classifier = KeypointClassifier(
-        open_database(options.database),
+        database,
         common.label_of(options),
-        settings=_settings(options),
-        atlas=options.atlas and common.atlas_of(options),
+        settings=common.filled(KeypointSettings, options),
+        atlas=common.atlas_of(options),
         run=run,
     )
     log = common.run_batch(classifier, options, run)
@@ -75,18 +102,30 @@ def evaluate(options: Namespace) -> Log:
     findings = evaluate_keypoints(
         open_database(options.database),
         common.label_of(options),
-        atlas=options.atlas and common.atlas_of(options),
-        settings=_settings(options),
+        atlas=common.atlas_of(options),
+        settings=common.filled(KeypointSettings, options),
         options=common.study_of(options),
         run=common.run_of(options),
     )
     return common.finish_study(findings, options.out)
 
 
-def _settings(options: Namespace) -> KeypointSettings:
-    return KeypointSettings(options.method, options.keep, options.fdr)
+def _model_of(options: Namespace) -> KeypointModel:
+    """Options that a model has settled are refused, not ignored."""
+    model = load_model(options.source)
+    assert isinstance(model, KeypointModel)
+    other_label = options.label and not has_column({model.label.name: ()}, options.label)
+    settled = [
+        OPTIONS[name] for name in _SETTLED if getattr(options, name) not in ([], OPTIONS[name].default)
+    ]
+    for option in [LABEL] * bool(other_label) + settled:
+        raise InputError(
+            f'{model.file} was trained on "{model.label.name}", so {option} cannot change it. Use the '
+            "database."
+        )
+    return model.with_atlas(common.atlas_of(options))
 
 
 def _save(database: Database, path: str) -> None:
     database.save(path)
-    print(f"Wrote {path}, with {len(database)} subjects and {database.keypoint_count} keypoints.")
+    print(f"Wrote {path}: {database.summary}")

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from brainpatterns.cli.parser import make_parser
 from brainpatterns.errors import InputError
+from brainpatterns.options import for_command_line
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -18,13 +19,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         log = getattr(importlib.import_module(f"brainpatterns.cli.{module}"), name)(options)
     except InputError as error:
-        print(f"brainpatterns: {error}", file=sys.stderr)
+        print(f"brainpatterns: {for_command_line(str(error))}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("brainpatterns: stopped. Run it again to resume.", file=sys.stderr)
         return 130
     for note in log.notes:
-        print(note)
+        print(for_command_line(note))
     for id_, message in log.failures.items():
-        print(f"brainpatterns: {id_} was not used. {message}", file=sys.stderr)
+        print(f"brainpatterns: {id_} was not used. {for_command_line(message)}", file=sys.stderr)
     return int(bool(log.failures))

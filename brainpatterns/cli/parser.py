@@ -1,8 +1,43 @@
-"""The commands and their options. Nothing heavy is imported, so that help is instant."""
+"""The commands, and which options each takes. Nothing heavy is imported, so that help is instant."""
 
 from argparse import ArgumentParser, _SubParsersAction
 
 from brainpatterns import __version__
+from brainpatterns import options as o
+
+_TABLE = (o.FOLDER, o.ID_COLUMN, o.SUBJECT_COLUMN)
+_LABEL = (o.LABEL, o.CONTROL, o.THRESHOLD, o.AS_CLASSES, o.WHERE, o.ADJUST)
+_ATLAS = (o.ATLAS, o.ATLAS_NAMES)
+_RUN = (o.AVERAGE_FRAMES, o.WORKERS, o.SCHEDULER, o.CACHE)
+_HMAX = (
+    *_TABLE,
+    *_LABEL,
+    *_ATLAS,
+    o.REFERENCE,
+    o.REGIONS,
+    o.NORMALISE_TO,
+    o.METHOD,
+    o.TEMPLATES,
+    o.CLASSIFIER,
+)
+_KEYPOINTS = (*_LABEL, *_ATLAS, o.METHOD, o.KEPT, o.FDR)
+_BATCH = (*_TABLE, o.COVARIATES, o.MAPS, o.TABLES, o.ALIGNED, o.TRANSFORM)
+_STUDY = (o.FOLDS, o.SEED, o.BALANCE, o.MATCH, o.HOLD_OUT, o.TEST, o.SHUFFLE, o.EXPORT_FEATURES, o.QUICK)
+_EVALUATE = "cross-validate, compare with simpler methods and write a report"
+# The positional arguments: what each is called in the help, how many words it takes, and what it is.
+_POSITIONAL: dict[str, tuple[str, str | None, str]] = {
+    "table": ("TABLE", None, "CSV, TSV or Excel, with a row per scan"),
+    "inputs": ("INPUT", "+", "a scan, a .key file, a folder of them or a table"),
+    "model": ("MODEL", None, "a trained model"),
+    "database": ("DATABASE", None, "a keypoint database"),
+    "source": (
+        "DATABASE|MODEL",
+        None,
+        "a keypoint database, which needs --label, or a model trained from one",
+    ),
+    "image": ("IMAGE", None, "a scan"),
+    "ids": ("ID", "+", "a subject of the database"),
+}
 
 
 def make_parser() -> ArgumentParser:
@@ -13,190 +48,108 @@ def make_parser() -> ArgumentParser:
         "For research, not diagnosis.",
     )
     parser.add_argument("--version", action="version", version=__version__)
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-
-    demo = _command(commands, "demo", "demo", "simulate a cohort, run both methods and draw their maps")
+    top = _Commands(parser.add_subparsers(required=True, metavar="COMMAND"), "common")
+    demo = _Commands(top.parsers, "demo").add(
+        "demo", "simulate a cohort, run both methods and draw their maps", [], *_RUN
+    )
     demo.add_argument("--out", default="brainpatterns-demo", metavar="DIR", help="default: %(default)s")
-    _add_run(demo)
-    _add_hmax(_group(commands, "hmax", "BrainHMAX: Gabor templates within atlas regions"))
-    _add_keypoints(_group(commands, "keypoints", "KeypointKDE: evidence from 3D SIFT-Rank keypoints"))
-    cache = _command(commands, "common", "cache", "show where the cache is and how large")
+
+    hmax = top.group("hmax", "BrainHMAX: Gabor templates within atlas regions")
+    hmax.add(
+        "train",
+        "train a model on a table of scans",
+        ["table"],
+        *_HMAX,
+        o.SEED,
+        o.CONTROLS_ONLY,
+        *_RUN,
+        out="MODEL",
+    )
+    hmax.add("predict", "classify scans with a model", ["model", "inputs"], *_BATCH, *_RUN, out="DIR")
+    hmax.add(
+        "evaluate", _EVALUATE, ["table"], *_HMAX, o.OTHER_REGIONS, *_STUDY, *_RUN, out="DIR", needs=o.LABEL
+    )
+
+    keys = top.group("keypoints", "KeypointKDE: evidence from 3D SIFT-Rank keypoints")
+    keys.add(
+        "extract", "write an image's upright keypoints as featExtract does", ["image"], *_RUN, out="FILE.key"
+    )
+    keys.add(
+        "build",
+        "build a database from scans or .key files",
+        ["table"],
+        *_TABLE,
+        o.REFERENCE,
+        o.COLUMNS,
+        *_RUN,
+        out="DATABASE",
+    )
+    keys.add(
+        "train",
+        "learn one label into a model that holds nobody's data",
+        ["database"],
+        *_LABEL,
+        *_RUN,
+        out="MODEL",
+        needs=o.LABEL,
+    )
+    keys.add(
+        "predict",
+        "classify scans or .key files",
+        ["source", "inputs"],
+        *_KEYPOINTS,
+        *_BATCH,
+        *_RUN,
+        out="DIR",
+    )
+    keys.add(
+        "evaluate", _EVALUATE, ["database"], *_KEYPOINTS, *_TABLE, *_STUDY, *_RUN, out="DIR", needs=o.LABEL
+    )
+    keys.add("add", "add a table's subjects to a database", ["database", "table"], *_TABLE, *_RUN)
+    keys.add("remove", "remove subjects from a database", ["database", "ids"])
+    keys.add("info", "list a database's size and label columns, and what it reveals", ["database"])
+
+    top.add("models", "show a model's card", ["model"])
+    cache = top.add("cache", "show where the cache is and how large", [])
     cache.add_argument("--clear", action="store_true", help="delete everything in it")
     return parser
 
 
-def _add_hmax(commands: _SubParsersAction) -> None:
-    train = _command(commands, "hmax", "train", "train a model on a table of scans")
-    evaluate = _command(
-        commands, "hmax", "evaluate", "cross-validate, compare with simpler methods and write a report"
-    )
-    for command in (train, evaluate):
-        _add_table(command)
-        _add_label(command, required=command is evaluate)
-        _add_atlas(command, required=True)
-        command.add_argument(
-            "--reference", metavar="IMAGE", help="a template in the atlas's space, for unaligned scans"
-        )
-        _add_names(
-            command,
-            "--regions",
-            "REGION",
-            "names, label numbers, or the presets alzheimer and nfl (default: all)",
-        )
-        _add_names(
-            command,
-            "--normalise-to",
-            "REGION",
-            "regions whose mean intensity is 1 (default: the whole brain)",
-        )
-        _add_method(command)
-        command.add_argument(
-            "--templates", type=int, default=100, metavar="N", help="published method (default: 100)"
-        )
-        command.add_argument(
-            "--classifier", choices=("logistic", "network"), default="logistic", help="published method"
-        )
-        command.add_argument("--seed", type=int, default=0, help="of the templates and folds (default: 0)")
-    train.add_argument(
-        "--controls-only", action="store_true", help="learn from the controls alone, to give z-scores"
-    )
-    train.add_argument("--out", required=True, metavar="MODEL")
-    _add_names(evaluate, "--compare-regions", "REGION", "a second region list to test beside the first")
-    _add_study(evaluate)
+class _Commands:
+    def __init__(self, parsers: _SubParsersAction, module: str) -> None:
+        self.parsers, self._module = parsers, module
 
-    predict = _command(commands, "hmax", "predict", "classify scans with a model")
-    predict.add_argument("model", metavar="MODEL")
-    _add_batch(predict)
-    for command in (train, evaluate, predict):
-        _add_run(command)
+    def group(self, name: str, summary: str) -> "_Commands":
+        parser = self.parsers.add_parser(name, help=summary, description=summary)
+        return _Commands(parser.add_subparsers(required=True, metavar="COMMAND"), name)
+
+    def add(
+        self,
+        name: str,
+        summary: str,
+        positional: list[str],
+        *options: o.Option,
+        out: str = "",
+        needs: o.Option | None = None,
+    ) -> ArgumentParser:
+        command = self.parsers.add_parser(name, help=summary, description=summary)
+        command.set_defaults(handler=(self._module, name))
+        for argument in positional:
+            metavar, count, help_ = _POSITIONAL[argument]
+            command.add_argument(argument, metavar=metavar, nargs=count, help=help_)
+        if out:
+            command.add_argument("--out", required=True, metavar=out, help="Where to write the result.")
+        for option in options:
+            command.add_argument(option.flag, dest=option.name, required=option is needs, **_keywords(option))
+        return command
 
 
-def _add_keypoints(commands: _SubParsersAction) -> None:
-    extract = _command(
-        commands, "keypoints", "extract", "write an image's upright keypoints as featExtract does"
-    )
-    extract.add_argument("image", metavar="IMAGE")
-    extract.add_argument("--out", required=True, metavar="FILE.key")
-
-    build = _command(commands, "keypoints", "build", "build a database from a table of scans or .key files")
-    _add_table(build)
-    build.add_argument(
-        "--reference",
-        metavar="IMAGE",
-        help="a template to align scans to, or an image on the grid of the .key files",
-    )
-    build.add_argument("--out", required=True, metavar="DATABASE")
-
-    predict, evaluate, add, remove, _ = on_database = [
-        _command(commands, "keypoints", name, summary)
-        for name, summary in (
-            ("predict", "classify scans or .key files against a database"),
-            ("evaluate", "cross-validate, compare with simpler methods and write a report"),
-            ("add", "add a table's subjects to a database"),
-            ("remove", "remove subjects from a database"),
-            ("info", "list a database's size and label columns"),
-        )
-    ]
-    for command in on_database:
-        command.add_argument("database", metavar="DATABASE")
-    _add_table(add)
-    remove.add_argument("ids", nargs="+", metavar="ID")
-    _add_batch(predict)
-    _add_study(evaluate)
-    evaluate.add_argument("--seed", type=int, default=0, help="of the folds (default: 0)")
-    _add_matching(evaluate)
-    for command in (predict, evaluate):
-        _add_label(command, required=True)
-        _add_atlas(command, required=False)
-        _add_method(command)
-        command.add_argument(
-            "--keep", type=int, default=216, metavar="N", help="published method: keypoints that count"
-        )
-        command.add_argument(
-            "--fdr", type=float, metavar="RATE", help="published method: choose them by this rate instead"
-        )
-    for command in (extract, build, predict, evaluate, add):
-        _add_run(command)
-
-
-def _group(commands: _SubParsersAction, name: str, summary: str) -> _SubParsersAction:
-    return commands.add_parser(name, help=summary, description=summary).add_subparsers(
-        required=True, metavar="COMMAND"
-    )
-
-
-def _command(commands: _SubParsersAction, module: str, name: str, summary: str) -> ArgumentParser:
-    command = commands.add_parser(name, help=summary, description=summary)
-    command.set_defaults(handler=(module, name))
-    return command
-
-
-def _add_names(command: ArgumentParser, flag: str, metavar: str, summary: str) -> None:
-    command.add_argument(flag, nargs="+", action="extend", default=[], metavar=metavar, help=summary)
-
-
-def _add_table(command: ArgumentParser) -> None:
-    command.add_argument("table", metavar="TABLE", help="CSV, TSV or Excel, with a row per scan")
-    _add_matching(command)
-
-
-def _add_matching(command: ArgumentParser) -> None:
-    command.add_argument("--folder", metavar="DIR", help="where a table's scans are (default: beside it)")
-    command.add_argument("--id-column", metavar="COLUMN", help="a table's column of IDs")
-
-
-def _add_label(command: ArgumentParser, required: bool) -> None:
-    command.add_argument("--label", required=required, metavar="COLUMN", help="what to predict")
-    command.add_argument("--control", metavar="VALUE", help="the baseline class")
-    command.add_argument(
-        "--threshold", type=float, metavar="NUMBER", help="split a numeric label into two classes"
-    )
-    command.add_argument("--classes", action="store_true", help="take a numeric label's values as classes")
-    _add_names(command, "--where", "FILTER", "keep only the scans that pass, such as 'age>60'")
-
-
-def _add_atlas(command: ArgumentParser, required: bool) -> None:
-    command.add_argument("--atlas", required=required, metavar="LABELMAP", help="AAL or any other labelmap")
-    command.add_argument("--atlas-names", metavar="FILE", help="a table of its region names")
-
-
-def _add_method(command: ArgumentParser) -> None:
-    command.add_argument(
-        "--method", choices=("default", "paper"), default="default", help="paper: as published"
-    )
-
-
-def _add_batch(command: ArgumentParser) -> None:
-    command.add_argument("inputs", nargs="+", metavar="INPUT", help="a scan, a folder of them or a table")
-    command.add_argument("--out", required=True, metavar="DIR")
-    _add_matching(command)
-    command.add_argument("--no-maps", action="store_true", help="skip the maps")
-    command.add_argument(
-        "--tables", action="store_true", help="write each scan's regions and templates, or keypoints"
-    )
-    command.add_argument(
-        "--save-aligned", action="store_true", help="write each aligned scan, and the reference"
-    )
-    command.add_argument(
-        "--transform", metavar="FILE", help="a linear transform to use instead of automatic alignment"
-    )
-
-
-def _add_study(command: ArgumentParser) -> None:
-    command.add_argument("--out", required=True, metavar="DIR")
-    command.add_argument("--folds", type=int, default=10, metavar="N", help="default: 10")
-    _add_names(command, "--adjust", "COLUMN", "covariates to remove inside each fold")
-    command.add_argument("--balance", action="store_true", help="draw equally many people from each class")
-    _add_names(command, "--match", "COLUMN", "draw a subset matched on these columns")
-    command.add_argument("--hold-out", metavar="COLUMN", help="make a fold of each value, such as each site")
-    command.add_argument("--test", metavar="TABLE", help="train on everything and test on this table")
-    command.add_argument("--shuffle", action="store_true", help="shuffle the labels, to see chance")
-    command.add_argument("--export-features", action="store_true", help="write each subject's features")
-    command.add_argument("--quick", action="store_true", help="only the chosen method and its maps")
-
-
-def _add_run(command: ArgumentParser) -> None:
-    command.add_argument("--average-frames", action="store_true", help="average the frames of 4D scans")
-    command.add_argument("--workers", type=int, metavar="N", help="local cores to use (default: all)")
-    command.add_argument("--scheduler", metavar="ADDRESS", help="use this Dask cluster instead")
-    command.add_argument("--no-cache", action="store_true", help="neither reuse nor keep finished subjects")
+def _keywords(option: o.Option) -> dict:
+    if option.kind is bool and option.default:
+        return {"action": "store_false", "help": f"Do not {option.help[0].lower()}{option.help[1:]}"}
+    if option.kind is bool:
+        return {"action": "store_true", "help": option.help}
+    shared = {"metavar": option.metavar, "help": option.help_with_range}
+    if option.kind is list:
+        return shared | {"nargs": "+", "action": "extend", "default": []}
+    return shared | {"type": option.kind, "default": option.default, "choices": option.choices}

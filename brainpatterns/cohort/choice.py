@@ -4,14 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
-from brainpatterns.cohort.headings import squash
+from brainpatterns import options
 from brainpatterns.cohort.labels import Columns, Label, read_label, select_rows
 from brainpatterns.errors import InputError
 from brainpatterns.progress import Log
-from brainpatterns.text import caseless, listing
+from brainpatterns.text import listing
 
 MOST_CLASSES = 20
 
@@ -30,6 +28,11 @@ class LabelChoice:
         Take each value of a numeric column as a class.
     where
         Filters such as "age>60" that a scan must pass.
+
+    Examples
+    --------
+    >>> api.KeypointClassifier(database, api.LabelChoice("loss", threshold=10)).label.classes
+    ('<=10', '>10')
     """
 
     column: str
@@ -37,6 +40,9 @@ class LabelChoice:
     threshold: float | None = None
     as_classes: bool = False
     where: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        options.check_fields(self)
 
 
 def choose(choice: LabelChoice | str, ids: Sequence[str], columns: Columns, log: Log) -> Label:
@@ -87,23 +93,6 @@ def check_learnable(label: Label, people: np.ndarray, least: int = 3) -> None:
         if (count := len(np.unique(people[label.values == index]))) < least:
             raise InputError(
                 f'The class "{name}" of "{label.name}" has {count} usable people, and at least {least} are '
-                f"needed. Add some, correct its spelling, or leave it out (--where '{label.name}!={name}')."
+                f"needed. Add some, correct its spelling, or leave it out ({options.WHERE} "
+                f"'{label.name}!={name}')."
             )
-
-
-def subject_cells(columns: Columns, count: int) -> list[str]:
-    """Who each scan is of, where a column says so."""
-    headings = ("subject", "subjectid", "participant", "participantid")
-    cells = next((cells for name, cells in columns.items() if squash(name) in headings), [""] * count)
-    return [caseless(cell) for cell in cells]
-
-
-def people_codes(columns: Columns, fingerprints: Sequence[str]) -> np.ndarray:
-    """A code per row, shared by one person's scans and by copies of one scan."""
-    count = len(fingerprints)
-    links = []
-    for cells in (subject_cells(columns, count), fingerprints):
-        first: dict[str, int] = {}
-        links += [(row, first.setdefault(cell, row) if cell else row) for row, cell in enumerate(cells)]
-    graph = coo_array((np.ones(len(links)), tuple(np.transpose(links))), shape=(count, count))
-    return connected_components(graph, directed=False)[1]

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from brainpatterns import options
 from brainpatterns.cohort.cells import is_missing, plain_number, to_number
 from brainpatterns.cohort.headings import squash
 from brainpatterns.errors import InputError
@@ -143,11 +144,14 @@ def read_label(
         threshold = float(threshold)
         classes = list(_sides(threshold))
     elif not as_classes and len(classes) > 2 and _mostly_numbers(cells):
-        _check_numbers(name, columns[name], "Correct or empty that cell, or ask for classes (--classes).")
+        _check_numbers(
+            name, columns[name], f"Correct or empty that cell, or ask for classes ({options.AS_CLASSES})."
+        )
         if control is not None:
             raise InputError(
                 f'"{name}" holds numbers, so it has no control class "{control}". '
-                "Ask for classes (--classes) or a threshold (--threshold), or name no control."
+                f"Ask for classes ({options.AS_CLASSES}) or a threshold ({options.THRESHOLD}), or name "
+                "no control."
             )
         classes = []
     baseline = _baseline(name, classes, control)

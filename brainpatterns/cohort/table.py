@@ -7,11 +7,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from brainpatterns import options
 from brainpatterns.cohort.cells import is_missing
 from brainpatterns.cohort.columns import normalise_columns
 from brainpatterns.cohort.headings import file_headings, id_heading
 from brainpatterns.cohort.labels import find_column
 from brainpatterns.cohort.matching import list_scans, match_ids
+from brainpatterns.cohort.people import person_in, person_in_path, subject_heading
 from brainpatterns.cohort.sheets import TABLE_EXTENSIONS, Sheet, read_sheet
 from brainpatterns.errors import InputError
 from brainpatterns.io.export import make_unique
@@ -21,12 +23,33 @@ from brainpatterns.text import caseless, clean, listing
 
 @dataclass(frozen=True)
 class Cohort:
-    """Scans with unique `ids`, their other `columns` as text, and `notes` on what was left out or assumed."""
+    """Scans with unique `ids`, their other `columns` as text, and `notes` on what was left out or assumed.
+
+    `subjects` says whose each scan is, or is "" where the table does not. It is filled in from a column
+    with a usual heading, such as subject or patient_id.
+
+    Examples
+    --------
+    >>> api.Cohort(["sub-01_ses-1", "sub-01_ses-2"], [demo.control, demo.patient]).persons
+    ['sub-01', 'sub-01']
+    """
 
     ids: list[str]
     files: list[Path]
     columns: dict[str, list[str]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    subjects: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if not any(self.subjects):
+            heading = subject_heading(self.columns)
+            object.__setattr__(self, "subjects", [*self.columns[heading]] if heading else [""] * len(self))
+
+    @property
+    def persons(self) -> list[str]:
+        """Whose each scan is: by the table, else by a name such as sub-01 in its ID or path, else ""."""
+        rows = zip(self.subjects, self.ids, self.files, strict=True)
+        return [subject or person_in(id_) or person_in_path(Path(file)) for subject, id_, file in rows]
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -35,13 +58,16 @@ class Cohort:
         """The rows at these positions, in this order."""
         rows = list(indices)
         columns = {name: [cells[row] for row in rows] for name, cells in self.columns.items()}
-        return Cohort(
-            [self.ids[row] for row in rows], [self.files[row] for row in rows], columns, [*self.notes]
-        )
+        ids, subjects = ([cells[row] for row in rows] for cells in (self.ids, self.subjects))
+        return Cohort(ids, [self.files[row] for row in rows], columns, [*self.notes], subjects)
 
 
 def read_cohort(
-    table: str | Path, folder: str | Path | None = None, *, id_column: str | None = None
+    table: str | Path,
+    folder: str | Path | None = None,
+    *,
+    id_column: str | None = None,
+    subject_column: str | None = None,
 ) -> Cohort:
     """Read a CSV, TSV or Excel table with a row per scan.
 
@@ -53,6 +79,14 @@ def read_cohort(
         Where the scans are. By default, the table's own folder.
     id_column
         The column of IDs, if its heading does not make it obvious.
+    subject_column
+        Likewise, the column that says whose scan it is.
+
+    Examples
+    --------
+    >>> cohort = api.read_cohort(demo.table)
+    >>> len(cohort), list(cohort.columns)
+    (32, ['group', 'loss'])
     """
     table = Path(table).absolute()
     place = table.parent if folder is None else Path(folder).absolute()
@@ -85,11 +119,15 @@ def read_cohort(
     if not rows:
         raise InputError(
             " ".join([f"No row of {table.name} leads to a scan in {place}.", *notes])
-            + " Add a file column, or name the scans' folder (--folder) and the ID column (--id-column)."
+            + f" Add a file column, or name the scans' folder ({options.FOLDER}) and the ID column "
+            f"({options.ID_COLUMN})."
         )
+    subjects = _subjects(sheet, subject_column)
     labels = {name: cells for name, cells in sheet.columns.items() if name not in (id_column, file_column)}
     columns, number_notes = normalise_columns(labels, sheet.likely_decimal_mark)
-    listed = Cohort(ids, [file or place for file in files], columns, notes + number_notes).subset(rows)
+    listed = Cohort(ids, [file or place for file in files], columns, notes + number_notes, subjects).subset(
+        rows
+    )
     return _name_repeats(_merge_duplicates(listed), same_person=id_column is not None)
 
 
@@ -98,10 +136,22 @@ def as_cohort(table: str | Path | Cohort) -> Cohort:
 
 
 def gather_inputs(
-    inputs: Sequence[str | Path], folder: str | Path | None = None, *, id_column: str | None = None
+    inputs: Sequence[str | Path],
+    folder: str | Path | None = None,
+    *,
+    id_column: str | None = None,
+    subject_column: str | None = None,
 ) -> Cohort:
-    """One cohort from any mix of scans, `.key` files, folders of them and tables (matched in `folder`)."""
-    parts = [_read_input(Path(item), folder, id_column) for item in inputs]
+    """One cohort from any mix of scans, `.key` files, folders of them and tables (matched in `folder`).
+
+    Examples
+    --------
+    >>> len(api.gather_inputs([demo.table, demo.patient]))
+    33
+    """
+    parts = [
+        _read_input(Path(item), folder, id_column=id_column, subject_column=subject_column) for item in inputs
+    ]
     if not parts:
         raise InputError("There is nothing to read. Give a scan, a .key file, a folder or a table.")
     return _name_repeats(_merge_duplicates(joined(parts)), same_person=False)
@@ -118,17 +168,17 @@ def joined(parts: Sequence[Cohort]) -> Cohort:
     ids = [id_ for part in parts for id_ in part.ids]
     files = [file for part in parts for file in part.files]
     notes = [note for part in parts for note in part.notes]
-    return Cohort(ids, files, columns, notes)
+    return Cohort(ids, files, columns, notes, [subject for part in parts for subject in part.subjects])
 
 
-def _read_input(path: Path, folder: str | Path | None, id_column: str | None) -> Cohort:
+def _read_input(path: Path, folder: str | Path | None, **headings: str | None) -> Cohort:
     if path.is_dir() and not is_scan(path):
         scans, notes = list_scans(path.absolute())
         if not scans:
             raise InputError(f"{path} holds no scans or .key files. Check the folder's name.")
         return Cohort([scan_id(scan) for scan in scans], scans, {}, notes)
     if path.suffix.lower() in TABLE_EXTENSIONS:
-        return read_cohort(path, folder, id_column=id_column)
+        return read_cohort(path, folder, **headings)
     return Cohort([scan_id(path)], [path.absolute()])
 
 
@@ -157,6 +207,11 @@ def _id_column(sheet: Sheet, asked: str | None, file_column: str | None, notes: 
     if name and caseless(name) != "id":
         notes.append(f'The column "{name}" was taken as the IDs.')
     return None if name == file_column else name
+
+
+def _subjects(sheet: Sheet, asked: str | None) -> list[str]:
+    name = subject_heading(sheet.columns) if asked is None else find_column(sheet.columns, asked)
+    return [_as_id(cell) for cell in sheet.columns[name]] if name else []
 
 
 def _as_id(cell: str) -> str:
@@ -205,8 +260,8 @@ def _merge_duplicates(cohort: Cohort) -> Cohort:
 
 
 def _name_repeats(cohort: Cohort, same_person: bool) -> Cohort:
-    """Number the IDs that several files share. One person's scans get the same `subject`."""
-    ids, columns, notes = make_unique(cohort.ids), dict(cohort.columns), [*cohort.notes]
+    """Number the IDs that several files share. One person's scans get the same subject."""
+    ids, subjects, notes = make_unique(cohort.ids), cohort.subjects, [*cohort.notes]
     renamed = [
         f"{new} ({file.name})"
         for old, new, file in zip(cohort.ids, ids, cohort.files, strict=True)
@@ -216,12 +271,12 @@ def _name_repeats(cohort: Cohort, same_person: bool) -> Cohort:
         reason = "IDs with several files were taken as one person's scans" if same_person else "Names repeat"
         notes.append(f"{reason}, so the later ones were numbered: {listing(renamed)}.")
     if renamed and same_person:
-        name = next((name for name in columns if caseless(name) == "subject"), "subject")
-        stated = columns.get(name, [""] * len(ids))
-        person = {caseless(id_): id_ for id_ in reversed(cohort.ids)}
-        person |= {caseless(id_): cell for id_, cell in zip(cohort.ids, stated, strict=True) if cell}
-        columns[name] = [cell or person[caseless(id_)] for id_, cell in zip(cohort.ids, stated, strict=True)]
+        person = {caseless(old): old for old, new in zip(cohort.ids, ids, strict=True) if new != old}
+        person |= {caseless(id_): cell for id_, cell in zip(cohort.ids, subjects, strict=True) if cell}
+        subjects = [
+            cell or person.get(caseless(id_), "") for id_, cell in zip(cohort.ids, subjects, strict=True)
+        ]
     if shared := [file.name for file, count in Counter(cohort.files).items() if count > 1]:
         note = f"The same file is listed under several IDs, and counts once for each: {listing(shared)}."
         notes += [] if note in notes else [note]
-    return Cohort(ids, cohort.files, columns, notes)
+    return Cohort(ids, cohort.files, cohort.columns, notes, subjects)

@@ -25,7 +25,13 @@ class DemoFiles:
 def write_demo_cohort(
     folder: str | Path, people: int = 32, seed: int = 0, progress: Progress = silent
 ) -> DemoFiles:
-    """Simulate a cohort whose every second person is a patient, with a loss in the left parietal lobe."""
+    """Simulate a cohort whose every second person is a patient, with a loss in the left parietal lobe.
+
+    Examples
+    --------
+    >>> len(api.read_cohort(api.write_demo_cohort("four", people=4).table))
+    4
+    """
     folder, random = Path(folder), np.random.default_rng(seed)
     files = DemoFiles(
         *(

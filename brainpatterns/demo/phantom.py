@@ -24,7 +24,13 @@ REGION_NAMES = dict(
 
 
 def simulate_scan(seed: int, loss: float = 0.0) -> Volume:
-    """One person's 2 mm scan. `loss` is the fraction of signal lost at the planted difference."""
+    """One person's 2 mm scan. `loss` is the fraction of signal lost at the planted difference.
+
+    Examples
+    --------
+    >>> api.predict(model, api.simulate_scan(seed=7, loss=0.5)).verdict.predicted
+    'patient'
+    """
     random = np.random.default_rng(seed)
     warp = np.stack([1.2 * _smooth_noise(random, 5) for _ in range(3)])
     brain = ndimage.map_coordinates(_anatomy(), np.indices(GRID.shape) + warp / 2, order=1)
@@ -35,7 +41,13 @@ def simulate_scan(seed: int, loss: float = 0.0) -> Volume:
 
 
 def simulate_atlas() -> Volume:
-    """Sixteen regions that tile the simulated brain, numbered as in `REGION_NAMES`."""
+    """Sixteen regions that tile the simulated brain, numbered as in `REGION_NAMES`.
+
+    Examples
+    --------
+    >>> int(api.simulate_atlas().array.max())
+    16
+    """
     x, y, z = np.moveaxis(_positions(), -1, 0)
     labels = 1 + (x > 0) + 2 * np.digitize(y, [-66, -28, 14]) + 8 * (z > 10)
     return Volume((labels * (_anatomy() > 0.2)).astype(np.int32), GRID.affine, "simulated atlas")

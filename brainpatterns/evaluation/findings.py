@@ -1,23 +1,32 @@
 """What a study found, and the files that it leaves."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from brainpatterns import __version__
-from brainpatterns.evaluation.covariates import demographics
-from brainpatterns.evaluation.metrics import delong, roc_curve, scored_rows, summarise
+from brainpatterns.cohort.labels import Label, find_column
 from brainpatterns.evaluation.study import Study
+from brainpatterns.evaluation.subgroups import by_subgroup, subgroup_table
 from brainpatterns.geometry.volume import Volume
 from brainpatterns.io.atomic import replacing
 from brainpatterns.io.export import file_stems, write_json, write_table
+from brainpatterns.io.record import write_record
 from brainpatterns.io.writing import write_volume
-from brainpatterns.model.result import Table
+from brainpatterns.model.metrics import delong, scored_rows, summarise
+from brainpatterns.model.result import MapKind
+from brainpatterns.model.traits import confound_warnings, group_table
 from brainpatterns.progress import Log
+from brainpatterns.reports.paragraph import methods_paragraph
+from brainpatterns.tables import Table
 
 DIFFERENCE = "difference"
+_ALPHA = 0.05
+# The tables that say where a difference lies, and the method that each one rests on, if not the chosen.
+_LOCATING = {"regions": None, "keypoints": None, "paper_weights": "paper"}
 
 
 @dataclass(eq=False)
@@ -25,15 +34,17 @@ class Findings:
     """
     Attributes
     ----------
-    method
-        The chosen one, which the predictions, maps and region ranking are of.
+    settings
+        Of the module. The predictions, maps and region ranking are those of its "method".
     outputs
         Each method's held-out probabilities or numbers, with NaN for the rows that it never tested.
+    titles
+        Of the methods and baselines. The other outputs are the paper's feature sets.
     half_intervals
         For a numeric label, half of each row's 90% interval.
-    maps, neutral, background
-        The mean held-out evidence of each group, then their `DIFFERENCE`; its value where there is
-        none; and the brain to show it on.
+    maps, map_kind, background
+        The mean held-out evidence of each group, then their `DIFFERENCE`; what its values are; and the
+        brain to show it on. If the method is no better than chance, the maps are blank.
     oriented
         Whether the maps' axes are known to be R, A and S.
     tables
@@ -42,16 +53,26 @@ class Findings:
         Tables whose first column is the horizontal axis.
     features
         Each subject's features, by kind, when they are to be exported.
+
+    Examples
+    --------
+    >>> findings = api.evaluate_hmax(demo.table, "group", options=api.StudyOptions(folds=4, quick=True))
+    >>> findings.better_than_chance, findings.metrics["sample"]["people"]
+    (True, 32)
+    >>> findings.save("study")
     """
 
     module: str
-    method: str
+    settings: dict[str, Any]
+    modality: str
     study: Study
     log: Log
+    map_kind: MapKind
     outputs: dict[str, np.ndarray] = field(default_factory=dict)
+    titles: dict[str, str] = field(default_factory=dict)
     half_intervals: np.ndarray | None = None
+    permutation_p: float | None = None
     maps: list[tuple[str, Volume]] = field(default_factory=list)
-    neutral: float = 0.0
     background: Volume | None = None
     oriented: bool = True
     tables: dict[str, Table] = field(default_factory=dict)
@@ -59,52 +80,110 @@ class Findings:
     features: dict[str, np.ndarray] = field(default_factory=dict)
     metrics: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def method(self) -> str:
+        return self.settings["method"]
+
+    @property
+    def label(self) -> Label:
+        return self.study.label
+
+    @property
+    def neutral(self) -> float:
+        """The maps' value where there is no evidence."""
+        return self.map_kind.neutral
+
+    @property
+    def better_than_chance(self) -> bool:
+        return self.metrics["methods"][self.method].get("better_than_chance", False)
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """What the output folder says of how it was made."""
+        model = {"module": self.module, "label": self.label.to_json(), "settings": self.settings}
+        return {"model": model, "settings": self.study.options.record()}
+
     def conclude(self) -> None:
-        """Work out `metrics` and the table of groups from the outputs."""
-        study, label = self.study, self.study.label
-        chosen = self.outputs[self.method]
-        methods = {}
-        for name in sorted(self.outputs, key=lambda name: name != self.method):
-            outputs = self.outputs[name]
-            methods[name] = summarise(label, outputs, study.people, study.options.seed)
-            both = scored_rows(label, outputs, chosen)
-            if len(label.classes) == 2 and name != self.method and len(np.unique(label.values[both])) == 2:
-                methods[name]["delong"] = delong(
-                    outputs[both, 1], chosen[both, 1], label.values[both] == 1, study.people[both]
-                )
-        if self.half_intervals is not None:
-            rows = scored_rows(label, chosen)
-            covered = np.abs(chosen[rows, 0] - label.values[rows]) <= self.half_intervals[rows]
-            methods[self.method]["interval_coverage"] = float(covered.mean())
-        self.tables["groups"], warnings = demographics(study.columns, label, *study.groups)
+        """Work out `metrics` and the tables of groups, and drop what chance would explain."""
+        study, sample = self.study, self.study.sample
+        subgroups, options = by_subgroup(study, self.outputs[self.method]), study.options
+        dealt_with = [
+            find_column(sample.columns, name) for name in (*options.match, options.hold_out) if name
+        ]
+        self.tables |= {"groups": group_table(sample)} | (
+            {"subgroups": subgroup_table(subgroups)} if subgroups else {}
+        )
         self.metrics = {
             "software": __version__,
             "module": self.module,
             "method": self.method,
-            "label": label.to_json(),
+            "label": self.label.to_json(),
             "design": study.design,
-            "methods": methods,
+            "sample": {"scans": len(sample.rows), "people": len(np.unique(sample.people[sample.rows]))},
+            "methods": self._method_metrics(),
+            "subgroups": subgroups,
             **self.metrics,
             "curves": self.curves,
-            "warnings": warnings,
+            "warnings": confound_warnings(sample, dealt_with, in_study=True),
             "notes": self.log.notes,
             "failed": list(self.log.failures),
         }
+        self.log.notes.append(f"The study has {sample.size(sample.rows)}.")
+        self.metrics["methods_paragraph"] = methods_paragraph(
+            self.metrics, self.settings, options.record(), self.modality
+        )
+        self._drop_noise()
 
-    def roc(self, name: str) -> tuple[np.ndarray, np.ndarray]:
-        """A method's false and true positive rates. With more than two classes, all of them pooled."""
-        label, outputs = self.study.label, self.outputs[name]
-        rows = scored_rows(label, outputs)
-        classes = [1] if len(label.classes) == 2 else list(range(len(label.classes)))
-        return roc_curve(outputs[rows][:, classes].ravel(), (label.values[rows, None] == classes).ravel())
+    def _method_metrics(self) -> dict[str, dict[str, Any]]:
+        study, label, people, chosen = (
+            self.study,
+            self.label,
+            self.study.sample.people,
+            self.outputs[self.method],
+        )
+        methods = {}
+        for name, outputs in self.outputs.items():
+            methods[name] = summarise(label, outputs, people, study.options.seed, study.is_cross_validated)
+            both = scored_rows(label, outputs, chosen)
+            if len(label.classes) == 2 and name != self.method and len(np.unique(label.values[both])) == 2:
+                methods[name]["delong"] = delong(
+                    outputs[both, 1], chosen[both, 1], label.values[both] == 1, people[both]
+                )
+        default = methods["default"]
+        if self.half_intervals is not None:
+            rows = scored_rows(label, chosen)
+            covered = np.abs(chosen[rows, 0] - label.values[rows]) <= self.half_intervals[rows]
+            default["interval_coverage"] = float(covered.mean())
+            default["better_than_chance"] = (
+                self.permutation_p is not None and default["mae"] < methods["mean"]["mae"]
+            )
+        if self.permutation_p is not None:
+            default["permutation_p"] = self.permutation_p
+            default["better_than_chance"] &= self.permutation_p <= _ALPHA
+        return methods
+
+    def _drop_noise(self) -> None:
+        """A model of noise has leading regions too, and they look like a finding."""
+        for name, method in _LOCATING.items():
+            if name in self.tables and not self.metrics["methods"][method or self.method].get(
+                "better_than_chance"
+            ):
+                self.tables[name] = {heading: [] for heading in self.tables[name]}
+        if not self.better_than_chance:
+            self.maps = [
+                (name, replace(map_, array=np.full_like(map_.array, self.neutral)))
+                for name, map_ in self.maps
+            ]
+            self.log.notes.append(
+                "The method was not shown to be better than chance, so no map or region is given."
+            )
 
     def predictions(self) -> Table:
-        study, label, outputs = self.study, self.study.label, self.outputs[self.method]
-        rows = scored_rows(label, outputs)
-        folds = np.zeros(len(study.ids), int)
+        study, label, outputs = self.study, self.label, self.outputs[self.method]
+        rows, folds = scored_rows(label, outputs), np.zeros(len(outputs), int)
         for number, (_, test) in enumerate(study.splits, start=1):
             folds[test] = number
-        table: Table = {"id": [study.ids[row] for row in rows]}
+        table: Table = {"id": [study.sample.ids[row] for row in rows]}
         if label.classes:
             table["predicted"] = [label.classes[n] for n in outputs[rows].argmax(axis=1)]
             table |= {f"p_{name}": outputs[rows, n].tolist() for n, name in enumerate(label.classes)}
@@ -123,46 +202,24 @@ class Findings:
                 for name, other in self.outputs.items()
                 if name != self.method
             }
-        return table
+        return table | {"person": (study.sample.people[rows] + 1).tolist()}
 
-    def save(self, out: str | Path) -> None:
-        """Write report.html, metrics.json, predictions.csv, the maps and the tables."""
-        from brainpatterns.reports.study import render_report  # It is written from this class.
+    def save(self, out: str | Path, wording: Callable[[str], str] = str) -> None:
+        """Write report.html, metrics.json, predictions.csv, run.json, the maps, tables and figures.
 
-        out, page = Path(out), render_report(self)
+        `wording` renames the options that notes and warnings mention, for another interface than Python.
+        """
+        from brainpatterns.reports.study import write_report  # It brings matplotlib, which is slow to load.
+
+        out = Path(out)
+        metrics = self.metrics | {name: [*map(wording, self.metrics[name])] for name in ("warnings", "notes")}
         for stem, (_, volume) in zip(file_stems([name for name, _ in self.maps]), self.maps, strict=True):
             write_volume(volume, out / f"group_{stem}_map.nii.gz")
         for name, table in (self.tables | {"predictions": self.predictions()}).items():
             write_table(out / f"{name}.csv", table)
         if self.features:
             with replacing(out / "features.npz") as stream:
-                np.savez(stream, ids=np.array(self.study.ids), **self.features)  # type: ignore[arg-type]
-        write_json(out / "metrics.json", self.metrics)
-        with replacing(out / "report.html") as stream:
-            stream.write(page.encode(errors="replace"))
-
-
-class GroupMeans:
-    """The running mean of each group's held-out evidence."""
-
-    def __init__(self, study: Study) -> None:
-        self._names, self._groups = study.groups
-        self._sums: dict[int, np.ndarray] = {}
-        self._counts = np.zeros(len(self._names))
-
-    def add(self, row: int, evidence: np.ndarray) -> None:
-        group = int(self._groups[row])
-        self._sums[group] = self._sums.get(group, 0) + evidence
-        self._counts[group] += 1
-
-    def means(self) -> list[tuple[str, np.ndarray]]:
-        return [(self._names[group], self._sums[group] / self._counts[group]) for group in sorted(self._sums)]
-
-    def difference(self) -> np.ndarray:
-        """Positive where groups are told apart: the second less the first, or each for its own."""
-        signs = (
-            np.array([-1, 1]) if len(self._names) == 2 else np.full(len(self._names), 1 / len(self._names))
-        )
-        return np.sum(
-            [signs[group] * self._sums[group] / self._counts[group] for group in self._sums], axis=0
-        )
+                np.savez(stream, ids=np.array(self.study.sample.ids), **self.features)  # type: ignore[arg-type]
+        write_json(out / "metrics.json", metrics)
+        write_record(out, "evaluate", **self.record)
+        write_report(out, self, metrics, {id_: wording(why) for id_, why in self.log.failures.items()})

@@ -1,14 +1,15 @@
 """The feature sets that Keator et al. compare (section 3.5), each with both sizes and both classifiers."""
 
-from collections.abc import Callable, Mapping
-from functools import partial
+import itertools
+from collections.abc import Mapping
 
 import numpy as np
 from scipy import special, stats
 
 from brainpatterns.evaluation.study import Study
-from brainpatterns.hmax.classifiers import CLASSIFIERS, Classifier
-from brainpatterns.learning.calibration import two_sided
+from brainpatterns.hmax.classifiers import fit_classifier
+from brainpatterns.learning.steps import Adjustment
+from brainpatterns.options import CLASSIFIER
 from brainpatterns.progress import Log, Progress, steps
 
 SIZES = (50, 100)
@@ -16,31 +17,28 @@ _FAMILY_WISE_P = 0.05
 _DR_VOXELS = 3000  # about what the paper's thresholds let through
 
 
-def probabilities(classifier: Classifier, features: np.ndarray) -> np.ndarray:
-    return special.softmax(two_sided(classifier.log_odds(features)), axis=1)
-
-
 def compare_feature_sets(
     study: Study, measured: Mapping[str, np.ndarray], log: Log, progress: Progress
 ) -> dict[str, np.ndarray]:
-    """Held-out probabilities by "set-size-classifier". `measured` has "FTM", "TM", "AP" and "voxels"."""
+    """Held-out probabilities by "set-size-classifier". `measured` has "FTM", "TM", "AP" and "voxels".
+
+    They are the classifiers' own, moved to equal priors.
+    """
     outputs: dict[str, np.ndarray] = {}
     survivors = []
     for train, test in steps(study.splits, "Testing the paper's feature sets", progress):
-        rows, classes = np.r_[train, test], study.label.values[train]
-        sets = {name: study.adjusted(measured[name], train)[rows] for name in ("FTM", "TM", "AP")}
-        sets["MaxT"], sets["DR"], count = voxel_sets(study.adjusted(measured["voxels"], train)[rows], classes)
+        sets, rows = {}, np.r_[train, test]
+        for name in ("FTM", "TM", "AP", "voxels"):
+            adjustment = Adjustment.fit(known := study.sample.examples(measured[name], train))
+            sets[name] = adjustment.columns(study.sample.examples(measured[name], rows))
+        sets["MaxT"], sets["DR"], count = voxel_sets(sets.pop("voxels"), known.values)
         survivors.append(count)
-        for name, features in sets.items():
-            for size in SIZES:
-                fit: Callable[[str], Classifier] = partial(
-                    Classifier.fit, features[: len(train), :size], classes, seed=study.options.seed
-                )
-                for kind in CLASSIFIERS:
-                    gathered = outputs.setdefault(
-                        f"{name}-{size}-{kind}", np.full((len(study.ids), 2), np.nan)
-                    )
-                    gathered[test] = probabilities(fit(kind), features[len(train) :, :size])
+        for (name, features), size, kind in itertools.product(sets.items(), SIZES, CLASSIFIER.choices or ()):
+            scorer = fit_classifier(features[: len(train), :size], known, kind, study.options.seed)
+            scores = scorer.scores(features[len(train) :, :size]) - np.log(known.targets.mean(axis=0))
+            outputs.setdefault(f"{name}-{size}-{kind}", study.untested())[test] = special.softmax(
+                scores, axis=1
+            )
     if short := sum(count < max(SIZES) for count in survivors):
         log.notes.append(
             f"In {short} of {len(survivors)} folds, fewer than {max(SIZES)} voxels survived the family-wise "

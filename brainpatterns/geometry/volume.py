@@ -50,7 +50,13 @@ class Grid:
 
 @dataclass(frozen=True, eq=False)
 class Volume:
-    """Voxel values indexed [i, j, k], in any memory order. `name` is what messages call it."""
+    """Voxel values indexed [i, j, k], in any memory order. `name` is what messages call it.
+
+    Examples
+    --------
+    >>> api.Volume(np.ones((4, 5, 6)), np.diag([2, 2, 2, 1])).grid.spacing.tolist()
+    [2.0, 2.0, 2.0]
+    """
 
     array: np.ndarray
     affine: np.ndarray

@@ -1,6 +1,6 @@
-"""The default features: Gabor responses pooled at mirrored sites that tile the chosen regions.
+"""The default features: Gabor responses pooled at mirrored nodes that tile the chosen regions.
 
-A scan is matched, with sign, against the cohort's mean at every site. That keeps what the paper's
+A scan is matched, with sign, against the cohort's mean at every node. That keeps what the paper's
 distance and final maximum throw away: which way, and in which channel, a scan differs.
 """
 
@@ -13,8 +13,9 @@ from scipy import ndimage
 from brainpatterns.geometry.resample import multiply_axes
 from brainpatterns.hmax.gabor import BANDS, Gabor
 from brainpatterns.hmax.layers import Layers
+from brainpatterns.learning.examples import Layout
 
-_STEP = 3  # voxels between sites
+_STEP = 3  # voxels between nodes
 _LEAST_COVER = 0.25
 _GABORS = (BANDS[1].filters[1], BANDS[2].filters[1])
 _CENTRE, _SURROUND = Gabor(7, 1.0, np.inf), Gabor(19, 3.0, np.inf)
@@ -24,7 +25,7 @@ _CHANNELS = (2, 3, 3)
 
 
 @dataclass(frozen=True, eq=False)
-class Sites:
+class Lattice:
     """A lattice over `mask`, symmetric about the plane at first index `midline`.
 
     If `brain` is given, features are relative to the mean local maximum in it. Unlike the mean
@@ -37,7 +38,7 @@ class Sites:
 
     @cached_property
     def _tents(self) -> list[np.ndarray]:
-        """For each axis, every site's weights on the voxels. Each voxel's weights add up to 1."""
+        """For each axis, every node's weights on the voxels. Each voxel's weights add up to 1."""
         reach = max(self.midline, self.mask.shape[0] - self.midline) // _STEP + 2
         centres = [self.midline + _STEP * (np.arange(-reach, reach) + 0.5)]
         centres += [np.arange(0, length + _STEP - 1, _STEP) for length in self.mask.shape[1:]]
@@ -52,25 +53,25 @@ class Sites:
 
     @cached_property
     def _pairs(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The lattice indices of the sites in use, each of shape (2 hemispheres, pairs)."""
+        """The lattice indices of the nodes in use, each of shape (2 hemispheres, pairs)."""
         cover = np.maximum(self._cover, self._cover[::-1])[: len(self._cover) // 2]
         i, j, k = np.nonzero(cover >= min(_LEAST_COVER * _STEP**3, cover.max() / 2))
         return np.stack([i, len(self._cover) - 1 - i]), np.stack([j, j]), np.stack([k, k])
 
     @property
-    def blocks(self) -> list[int]:
-        return [channels * self._pairs[0].shape[1] for channels in _CHANNELS]
+    def layout(self) -> Layout:
+        return Layout(tuple(channels * self._pairs[0].shape[1] for channels in _CHANNELS), mirrored=True)
 
     @property
     def voxels(self) -> np.ndarray:
-        """Where the sites are, as (2, pairs, 3)."""
+        """Where the nodes are, as (2, pairs, 3)."""
         centres = [
             (tent @ np.arange(tent.shape[1])) / np.maximum(tent.sum(axis=1), 1e-9) for tent in self._tents
         ]
         return np.stack([centre[index] for centre, index in zip(centres, self._pairs, strict=True)], axis=-1)
 
     def features(self, image: np.ndarray, threads: int = 1) -> np.ndarray:
-        """One normalised scan's features, as (2, features). They take too little time to share out."""
+        """One normalised scan's features, as `layout` says. They take too little time to share out."""
         layers = Layers(image)
         # Doubled, so that it varies about as much as the intensity that it is grouped with.
         contrast = 2 * (layers.blurred(_CENTRE) - layers.blurred(_SURROUND))
@@ -81,19 +82,23 @@ class Sites:
         for gabor in _GABORS:
             # Half-wave rectified, for the dark sheets that sulci and ventricles make.
             pooled += [self.pool(np.minimum(response, 0)) for response in layers.along_axes(gabor)]
-        return (np.concatenate(pooled, axis=1) / level).astype(np.float16)
+        return (np.concatenate(pooled, axis=1) / level).astype(np.float16).ravel()
 
-    def by_site(self, values: np.ndarray) -> np.ndarray:
+    def by_node(self, values: np.ndarray) -> np.ndarray:
         """Per-feature values as (2, channels, pairs)."""
         return values.reshape(2, sum(_CHANNELS), -1)
 
-    def texture(self, features: np.ndarray) -> np.ndarray:
-        """The mean strength of the Gabor channels at each site."""
-        return -self.by_site(features)[:, _CHANNELS[0] :].mean(axis=1, dtype=np.float32)
+    def levels(self, image: np.ndarray, threads: int = 1) -> np.ndarray:
+        """What a model of controls compares: the intensity at every node, then the texture."""
+        return np.stack([self.pool(image), self._texture(self.features(image))]).astype(np.float32).ravel()
+
+    def _texture(self, features: np.ndarray) -> np.ndarray:
+        """The mean strength of the Gabor channels at each node."""
+        return -self.by_node(features)[:, _CHANNELS[0] :].mean(axis=1, dtype=np.float32)
 
     def by_block(self, values: np.ndarray) -> np.ndarray:
         """Per-feature values summed over each kind of channel, as (kinds, 2, pairs)."""
-        return np.add.reduceat(self.by_site(values), np.cumsum((0, *_CHANNELS[:-1])), axis=1).swapaxes(0, 1)
+        return np.add.reduceat(self.by_node(values), np.cumsum((0, *_CHANNELS[:-1])), axis=1).swapaxes(0, 1)
 
     def spread(self, amounts: np.ndarray) -> np.ndarray:
         """Share `by_block` amounts among the voxels that they were computed from, losing none.
@@ -118,11 +123,19 @@ class Sites:
         return found
 
     def interpolate(self, levels: np.ndarray) -> np.ndarray:
-        """Blend the sites' levels (2, pairs) into an image of the same units."""
-        return self._unpool(levels) / np.maximum(self._unpool(np.ones_like(levels)), 1e-6)
+        """Blend a level for each node into an image of the same units."""
+        return self._unpool(levels.reshape(2, -1)) / self._reach
+
+    def averaging(self, region: np.ndarray) -> np.ndarray:
+        """The weights on the nodes' levels that give the mean of `interpolate` over a mask."""
+        return self.pool(region / self._reach).ravel() * (_STEP**3 / np.count_nonzero(region))
+
+    @cached_property
+    def _reach(self) -> np.ndarray:
+        return np.maximum(self._unpool(np.ones(self._pairs[0].shape)), 1e-6)
 
     def pool(self, channel: np.ndarray) -> np.ndarray:
-        """An image's weighted mean around each site, as (2, pairs), taking it as zero outside the mask."""
+        """An image's weighted mean around each node, as (2, pairs), taking it as zero outside the mask."""
         return multiply_axes(channel * self.mask, self._tents)[self._pairs] / _STEP**3
 
     def _unpool(self, values: np.ndarray) -> np.ndarray:

@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 
 from brainpatterns.atlas.atlas import Atlas
+from brainpatterns.atlas.blocks import block_atlas
 from brainpatterns.errors import InputError, MisfitError
 from brainpatterns.geometry.resample import resample
 from brainpatterns.geometry.volume import Grid, Volume, apply_affine
 from brainpatterns.hmax.gabor import VOXEL_MM
-from brainpatterns.hmax.lattice import Sites
+from brainpatterns.hmax.lattice import Lattice
 from brainpatterns.io.storage import Arrays, nest, unnest
 from brainpatterns.preprocess.alignment import Placement
+from brainpatterns.preprocess.recipe import Recipe
 from brainpatterns.preprocess.reference import Reference, check_atlas_fits
 from brainpatterns.text import listing
 
@@ -23,19 +25,28 @@ from brainpatterns.text import listing
 class Space:
     """`regions` are the labels to look in, and `normalisers` those whose mean is 1 (none: the brain's)."""
 
-    reference: Reference
+    recipe: Recipe
     atlas: Atlas
     regions: list[int]
     normalisers: list[int]
 
     @classmethod
     def fit(
-        cls, reference: Reference, atlas: Atlas, regions: Sequence[str] = (), normalise_to: Sequence[str] = ()
+        cls,
+        recipe: Recipe,
+        atlas: Atlas | None,
+        regions: Sequence[str] = (),
+        normalise_to: Sequence[str] = (),
     ) -> tuple["Space", list[str]]:
-        """Lay an atlas on a reference. Also returns notes on the regions that this loses."""
-        check_atlas_fits(reference, atlas.labels)
+        """Lay an atlas on the reference, or else plain blocks. Also returns notes on the regions lost."""
+        reference = recipe.reference
+        assert reference is not None
         shown = _shown_by(reference)
         grid = Grid.covering(shown.grid.to_world(np.argwhere(shown.array)), VOXEL_MM)
+        if atlas is None:
+            atlas = block_atlas(Volume(reference.brain_mask(grid), grid.affine))
+        else:
+            check_atlas_fits(reference, atlas.labels)
         labels = atlas.on_grid(grid)[0].labels.array * (resample(shown, grid).array > 0.5)
         present = set(np.unique(labels).tolist())
         names = {label: name for label, name in atlas.names.items() if label in present}
@@ -47,8 +58,13 @@ class Space:
                 raise InputError(f"The scans do not cover {missed}. Choose other regions.")
         lost = [atlas.names[label] for label in wanted if label not in present]
         placed = Atlas(Volume(labels.astype(np.int32), grid.affine, "the atlas"), names, atlas.scheme)
-        space = cls(reference, placed, sorted(present.intersection(wanted)), normalisers)
+        space = cls(recipe, placed, sorted(present.intersection(wanted)), normalisers)
         return space, [f"Regions lost at 2 mm or outside the scans: {listing(lost, 50)}."] if lost else []
+
+    @property
+    def reference(self) -> Reference:
+        assert self.recipe.reference is not None
+        return self.recipe.reference
 
     @property
     def grid(self) -> Grid:
@@ -63,8 +79,8 @@ class Space:
         return np.isin(self.atlas.labels.array, self.regions)
 
     @cached_property
-    def sites(self) -> Sites:
-        return Sites(
+    def lattice(self) -> Lattice:
+        return Lattice(
             self.mask, round(np.nonzero(self.brain)[0].mean()), None if self.normalisers else self.brain
         )
 
@@ -79,6 +95,12 @@ class Space:
     @cached_property
     def region_sizes(self) -> np.ndarray:
         return np.bincount(self._region_of)
+
+    @cached_property
+    def region_averaging(self) -> np.ndarray:
+        """Takes levels at the lattice's nodes to each region's mean, as (nodes, regions)."""
+        labels = self.atlas.labels.array
+        return np.column_stack([self.lattice.averaging(labels == label) for label in self.regions])
 
     def region_sums(self, image: np.ndarray) -> np.ndarray:
         return np.bincount(self._region_of, image[self.mask])
@@ -135,19 +157,20 @@ class Space:
             "scheme": self.atlas.scheme,
             "regions": self.regions,
             "normalisers": self.normalisers,
+            "recipe": self.recipe.to_json(),
         }
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         atlas = {"atlas": self.atlas.labels.array, "affine": self.grid.affine}
-        return atlas | nest("reference", self.reference.to_arrays())
+        return atlas | nest("reference", self.recipe.to_arrays())
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any], arrays: Arrays) -> "Space":
         atlas = Atlas(
             Volume(arrays["atlas"], arrays["affine"], "the atlas"), dict(stored["names"]), stored["scheme"]
         )
-        reference = Reference.from_arrays(unnest("reference", arrays))
-        return cls(reference, atlas, stored["regions"], stored["normalisers"])
+        recipe = Recipe.from_stored(stored["recipe"], unnest("reference", arrays))
+        return cls(recipe, atlas, stored["regions"], stored["normalisers"])
 
 
 def _shown_by(reference: Reference) -> Volume:

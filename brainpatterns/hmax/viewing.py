@@ -17,6 +17,11 @@ def hmax_layer(
     """A scan's "S1" or "C1" image on a 2 mm grid, with its intensity relative to the head's mean.
 
     `band` is 1 to 8, the angles are 0, 45, 90 or 135 degrees, and `larger` picks S1's second filter.
+
+    Examples
+    --------
+    >>> api.hmax_layer(demo.patient, "C1", band=2, phi=90).name
+    'C1 band 2'
     """
     angles = (theta if phi else 0, phi)
     if layer not in ("S1", "C1") or not 1 <= band <= len(BANDS) or angles not in ORIENTATIONS:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from brainpatterns import options
 from brainpatterns.errors import InputError
 
 MAX_VOXELS = 2_000_000_000
@@ -30,7 +31,7 @@ def check_header(
     if math.prod(shape[3:]) > 1 and not allow_frames:
         raise InputError(
             f"{name} is 4D, with {shape[3]} frames. Save the frame you want as a 3D volume or, "
-            "for PET, ask for the frames to be averaged (--average-frames)."
+            f"for PET, ask for the frames to be averaged ({options.AVERAGE_FRAMES})."
         )
     _check_geometry(name, shape, affine)
 

@@ -28,6 +28,11 @@ def read_volume(source: VolumeSource, *, average_frames: bool = False) -> Volume
         or a nibabel image. An array that needs no change is shared, not copied.
     average_frames
         Average the frames of a 4D scan instead of refusing it.
+
+    Examples
+    --------
+    >>> api.read_volume(demo.patient).array.shape
+    (73, 87, 67)
     """
     stored = read_frames(source, allow_frames=average_frames)
     frames = np.moveaxis(stored.array, 3, 0)

@@ -5,7 +5,7 @@ import struct
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -18,7 +18,7 @@ from brainpatterns.io.atomic import replacing
 
 Arrays: TypeAlias = Mapping[str, np.ndarray]
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MANIFEST = "manifest.json"
 _MAX_INFLATED_BYTES = 2**31
 _DAMAGE = (
@@ -51,12 +51,12 @@ def save(
 
 
 @contextmanager
-def opened(path: str | Path, kind: str) -> Iterator[tuple[dict[str, Any], Arrays]]:
+def opened(path: str | Path, *kinds: str) -> Iterator[tuple[dict[str, Any], Arrays]]:
     """Give a file's manifest and arrays, all checked against their checksums.
 
     Whatever the block then finds missing or misshapen is reported as damage too.
     """
-    path = Path(path)
+    path, kind = Path(path), " or ".join(kinds)
     if not path.is_file():
         raise InputError(f"There is no {kind} at {path}. Check the name and the folder.")
     try:
@@ -65,7 +65,7 @@ def opened(path: str | Path, kind: str) -> Iterator[tuple[dict[str, Any], Arrays
             if sum(entry.file_size for entry in entries if entry.compress_type) > _MAX_INFLATED_BYTES:
                 raise ValueError("it would unpack to more than 2 GB")
             manifest = json.loads(file.read(_MANIFEST))
-            _check_kind(path, kind, manifest)
+            _check_kind(path, kinds, manifest)
             arrays = {
                 entry.filename.removesuffix(".npy"): _read_array(path, file, entry)
                 for entry in entries
@@ -84,9 +84,16 @@ def opened(path: str | Path, kind: str) -> Iterator[tuple[dict[str, Any], Arrays
         ) from error
 
 
-def _check_kind(path: Path, kind: str, manifest: Mapping[str, Any]) -> None:
-    if manifest["kind"] != kind:
-        raise InputError(f"{path.name} is a {manifest['kind']}, but a {kind} is needed here.")
+def kind_of(path: str | Path) -> str | None:
+    """What a file says that it is, or None if `opened` would refuse it."""
+    with suppress(*_DAMAGE), zipfile.ZipFile(path) as file, file.open(_MANIFEST) as manifest:
+        return json.loads(manifest.read(_MAX_INFLATED_BYTES))["kind"]
+    return None
+
+
+def _check_kind(path: Path, kinds: Collection[str], manifest: Mapping[str, Any]) -> None:
+    if manifest["kind"] not in kinds:
+        raise InputError(f"{path.name} is a {manifest['kind']}, but a {' or '.join(kinds)} is needed here.")
     if manifest["format"] > FORMAT_VERSION:
         raise InputError(
             f"{path.name} was saved by a newer BrainPatterns, in format {manifest['format']}. This one "

@@ -11,7 +11,12 @@ from brainpatterns.io.atomic import replacing
 
 
 def write_volume(volume: Volume, path: str | Path) -> None:
-    """Write `.nii` or `.nii.gz` atomically: integers as they are, anything else as float32."""
+    """Write `.nii` or `.nii.gz` atomically: integers as they are, anything else as float32.
+
+    Examples
+    --------
+    >>> api.write_volume(api.predict(model, demo.patient).map, "map.nii.gz")
+    """
     import nibabel  # Slicer starts without it.
 
     name = Path(path).name.lower()

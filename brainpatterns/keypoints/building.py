@@ -8,17 +8,21 @@ from pathlib import Path
 
 import numpy as np
 
+from brainpatterns import options
+from brainpatterns.cohort.labels import find_column
+from brainpatterns.cohort.people import named_people, person_key, recognised
 from brainpatterns.cohort.table import Cohort, as_cohort
 from brainpatterns.errors import InputError, MisfitError
 from brainpatterns.geometry.volume import Grid, Volume
 from brainpatterns.io.reading import VolumeSource, read_volume
 from brainpatterns.keypoints.database import Database, Entry
+from brainpatterns.keypoints.fit import KeypointSample
 from brainpatterns.keypoints.keyfile import KeyFile, read_key_file
-from brainpatterns.keypoints.recognition import Panel
 from brainpatterns.keypoints.sift.points import voxel_size
 from brainpatterns.keypoints.space import KeySpace, is_key_file
 from brainpatterns.parallel.jobs import Run
 from brainpatterns.preprocess.measuring import SampleScans, measure_cohort
+from brainpatterns.preprocess.recipe import Recipe
 from brainpatterns.preprocess.reference import build_reference
 from brainpatterns.progress import Log, steps
 from brainpatterns.text import caseless, listing
@@ -29,7 +33,11 @@ _FOLDERS = re.compile(r"^([A-Za-z]:|~)?[/\\].*[/\\]")
 
 
 def build_database(
-    table: str | Path | Cohort, *, reference: VolumeSource | None = None, run: Run | None = None
+    table: str | Path | Cohort,
+    *,
+    reference: VolumeSource | None = None,
+    columns: Sequence[str] = (),
+    run: Run | None = None,
 ) -> tuple[Database, Log]:
     """Build a database, and say what was assumed and which scans could not be used.
 
@@ -38,22 +46,35 @@ def build_database(
     reference
         For scans, a template to align them to. For `.key` files, an image on the grid that they were made
         from, which lets the database classify scans too.
+    columns
+        The only columns to keep besides the IDs. By default, all.
+
+    Examples
+    --------
+    >>> database, log = api.build_database(demo.table, columns=["group"])
+    >>> list(database.columns), log.failures
+    (['group'], {})
     """
     run, cohort = run or Run(), as_cohort(table)
     log = Log([*cohort.notes])
-    template = None if reference is None else read_volume(reference)
-    key_files = [file for file in cohort.files if is_key_file(file)]
-    space = (
-        _space_of_keys(key_files, template, run, log) if key_files else _space_of_scans(cohort, template, run)
-    )
-    database = Database.assemble(space, _entries(space, cohort, run, log))
-    return _without_misfits(database, database, 0, run, log), log
+    if columns:
+        cohort = _with_only(cohort, [find_column(cohort.columns, name) for name in columns])
+    space = space_for(cohort.files, reference, run, log)
+    database = Database.assemble(space, _entries(space, cohort, run, log), not columns)
+    return _with_people(_without_misfits(database, database, 0, run, log), log), log
 
 
 def add_subjects(
     database: Database, table: str | Path | Cohort, run: Run | None = None
 ) -> tuple[Database, Log]:
-    """A copy of the database with more subjects. Only theirs are measured."""
+    """A copy of the database with more subjects. Only theirs are measured.
+
+    Examples
+    --------
+    >>> grown, log = api.add_subjects(database, api.Cohort(["new"], [demo.patient], {"group": ["patient"]}))
+    >>> len(grown)
+    33
+    """
     run, cohort = run or Run(), as_cohort(table)
     log = Log([*cohort.notes])
     present = set(map(caseless, database.ids))
@@ -61,26 +82,47 @@ def add_subjects(
         raise InputError(f"The database has {listing(taken)} already. Remove them first, or use other IDs.")
     if database.space.from_scans and any(map(is_key_file, cohort.files)):
         raise InputError("This database was built from scans, so add scans to it rather than .key files.")
+    if not database.keeps_all_columns:
+        cohort = _with_only(cohort, list(database.columns))
     entries = itertools.chain(
         database.entries(range(len(database))), _entries(database.space, cohort, run, log)
     )
-    grown = Database.assemble(database.space, entries)
-    return _without_misfits(grown, database, len(database), run, log), log
+    grown = Database.assemble(database.space, entries, database.keeps_all_columns)
+    return _with_people(_without_misfits(grown, database, len(database), run, log), log), log
 
 
 def remove_subjects(database: Database, ids: Sequence[str]) -> Database:
-    """A copy of the database without these subjects' keypoints, thumbnails and labels."""
+    """A copy of the database without these subjects' keypoints, thumbnails and labels.
+
+    Examples
+    --------
+    >>> len(api.remove_subjects(database, ["sim001", "sim002"]))
+    30
+    """
     present = set(map(caseless, database.ids))
     if unknown := [id_ for id_ in ids if caseless(id_) not in present]:
         raise InputError(f"The database has no subject {listing(unknown)}. Check the IDs.")
     leaving = set(map(caseless, ids))
     staying = (row for row, id_ in enumerate(database.ids) if caseless(id_) not in leaving)
-    return Database.assemble(database.space, database.entries(staying))
+    return Database.assemble(database.space, database.entries(staying), database.keeps_all_columns)
+
+
+def _with_only(cohort: Cohort, names: Sequence[str]) -> Cohort:
+    """Without the other columns. If one of them named the people, each goes by their first ID instead."""
+    kept = {name: cells for name, cells in cohort.columns.items() if caseless(name) in map(caseless, names)}
+    shown = {person_key(cell) for cells in (cohort.ids, *kept.values()) for cell in cells} | {""}
+    first_ids: dict[str, str] = {}
+    subjects = [
+        person if person_key(person) in shown else first_ids.setdefault(person_key(person), id_)
+        for person, id_ in zip(cohort.persons, cohort.ids, strict=True)
+    ]
+    return replace(cohort, columns=kept, subjects=subjects)
 
 
 def _entries(space: KeySpace, cohort: Cohort, run: Run, log: Log) -> Iterator[Entry]:
     # Reading a .key file again is quicker than keeping a copy of it.
     run = replace(run, cache=run.cache and not all(map(is_key_file, cohort.files)))
+    persons = cohort.persons
     for row, measured in measure_cohort(space, cohort, run, log):
         if space.key_kind and (own := str(measured.get("key_space", space.key_kind[0]))) != space.key_kind[0]:
             raise InputError(
@@ -88,17 +130,17 @@ def _entries(space: KeySpace, cohort: Cohort, run: Run, log: Log) -> Iterator[En
                 f".key files' are in {space.key_kind[0]}. Extract them all with -w, or all without."
             )
         cells = {name: _FOLDERS.sub("", column[row]) for name, column in cohort.columns.items()}
-        yield Entry(cohort.ids[row], cells, measured)
+        yield Entry(cohort.ids[row], persons[row], cells, measured)
 
 
 def _without_misfits(database: Database, known: Database, first: int, run: Run, log: Log) -> Database:
     """Nothing has checked yet that the `.key` files from row `first` on are aligned with the `known`."""
     if database.space.from_scans or len(database) < 3:
         return database
-    panel, misfits = Panel.of(known), {}
+    sample, misfits = KeypointSample.of_members(known), {}
     for subject in steps(range(first, len(database)), "Checking alignment", run.progress):
         try:
-            panel.check(database.points(subject), database.ids[subject], subject)
+            sample.check(database.points(subject), database.ids[subject], subject)
         except MisfitError as error:
             misfits[database.ids[subject]] = str(error)
     if len(misfits) > len(database) / 2:
@@ -110,14 +152,28 @@ def _without_misfits(database: Database, known: Database, first: int, run: Run, 
     return remove_subjects(database, list(misfits)) if misfits else database
 
 
-def _space_of_scans(cohort: Cohort, template: Volume | None, run: Run) -> KeySpace:
-    scans = SampleScans(cohort.files, run)
-    reference = build_reference(scans, template, run.progress)
+def _with_people(database: Database, log: Log) -> Database:
+    log.notes += recognised(database.ids, named_people(database.persons), database.people)
+    return database
+
+
+def space_for(scans: Sequence[VolumeSource], reference: VolumeSource | None, run: Run, log: Log) -> KeySpace:
+    template = None if reference is None else read_volume(reference)
+    key_files = [Path(str(scan)) for scan in scans if is_key_file(scan)]
+    return (
+        _space_of_keys(key_files, template, run, log) if key_files else _space_of_scans(scans, template, run)
+    )
+
+
+def _space_of_scans(sources: Sequence[VolumeSource], template: Volume | None, run: Run) -> KeySpace:
+    scans = SampleScans(sources, run)
+    recipe = scans.recipe(template, run)
+    assert recipe.reference is not None
     spacing = float(np.median([voxel_size(grid) for grid in scans.grids]).round(2))
     # The cohort's own box, if it has one, so that 1 mm scans need no resampling.
     common = max(scans.grids, key=lambda grid: sum(map(grid.matches, scans.grids)))
     shares_a_grid = sum(map(common.matches, scans.grids)) > len(scans.grids) / 2
-    brain = reference.template.grid.to_world(np.argwhere(reference.template.array > 0))
+    brain = recipe.reference.template.grid.to_world(np.argwhere(recipe.reference.template.array > 0))
     box = Grid.covering(brain, 1.0, margin=20)
     own = Grid.covering(common.corners, 1.0)
     voxels = own.to_voxels(brain)
@@ -128,8 +184,8 @@ def _space_of_scans(cohort: Cohort, template: Volume | None, run: Run) -> KeySpa
     ):
         # .key files made from these scans only compare if their voxels ran the same way.
         same_axes = np.all(np.diag(common.affine)[:3] > 0.99 * common.spacing)
-        return KeySpace(own, own if same_axes else None, reference, scan_spacing=spacing)
-    return KeySpace(box, None, reference, scan_spacing=spacing)
+        return KeySpace(own, own if same_axes else None, recipe, scan_spacing=spacing)
+    return KeySpace(box, None, recipe, scan_spacing=spacing)
 
 
 def _space_of_keys(files: Sequence[Path], template: Volume | None, run: Run, log: Log) -> KeySpace:
@@ -144,7 +200,7 @@ def _space_of_keys(files: Sequence[Path], template: Volume | None, run: Run, log
         grid = Grid(first.shape or _UNSTATED_SHAPE, np.diag([*spacing, 1.0]))
         log.notes.append(
             "The .key files do not say where their voxels lie, so this database classifies only .key files. "
-            "To classify scans, give a reference image on the grid that they were made from (--reference)."
+            f"To classify scans, give an image on the grid that they were made from ({options.REFERENCE})."
         )
     if first.zoom != 1:
         log.notes.append(
@@ -153,7 +209,9 @@ def _space_of_keys(files: Sequence[Path], template: Volume | None, run: Run, log
     extraction_grid = first.extraction_grid(grid)
     reference = None if template is None else build_reference([], template, run.progress)
     placed = template is not None or first.grid is not None
-    return KeySpace(extraction_grid, grid, reference, (first.space, first.zoom), placed)
+    return KeySpace(
+        extraction_grid, grid, Recipe(reference, run.average_frames), (first.space, first.zoom), placed
+    )
 
 
 def _first_readable(files: Sequence[Path]) -> KeyFile:

@@ -1,24 +1,21 @@
 """The published method: neighbours counted within each keypoint's best bandwidth (algorithm 2.2)."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from brainpatterns.cohort.labels import Label
 from brainpatterns.keypoints.database import Database
-from brainpatterns.keypoints.evidence import Evidence
 from brainpatterns.keypoints.neighbours import NEIGHBOURS, Points
 from brainpatterns.keypoints.significance import Bandwidths, NeighbourPool, false_discovery_rates
-from brainpatterns.learning.calibration import Calibration, two_sided
 from brainpatterns.learning.folds import deal_folds
 from brainpatterns.parallel import cache
 from brainpatterns.parallel.jobs import Run
 from brainpatterns.progress import steps
+from brainpatterns.tables import Table
 
-KEPT = 216
 _CALIBRATING_SUBJECTS = 120
 _LONG_LIST = 200  # so that enough neighbours remain when some subjects may not vote
-_PRIOR_NEIGHBOURS = 5.0  # of each class at every voxel, which pulls weak evidence back to 0.5
 
 
 def neighbour_lists(
@@ -30,8 +27,10 @@ def neighbour_lists(
     local: bool = False,
 ) -> np.ndarray:
     """The subjects of each keypoint's nearest neighbours among the eligible ones, then -1."""
-    pool = None if eligible.all() else eligible
-    rows = database.index.search(points, database.weight, count, local=local, pool=pool, threads=threads)
+    allowed = None if eligible.all() else eligible
+    rows = database.index.search(
+        points, database.weight, count, local=local, eligible=allowed, threads=threads
+    )
     return np.where(rows < 0, -1, database.index.subject[rows]).astype(np.int32)
 
 
@@ -74,7 +73,7 @@ class MemberLists:
 class Selection:
     """Which keypoints count: the `kept` with the least p, or those that pass a false discovery rate."""
 
-    kept: int = KEPT
+    kept: int
     fdr: float | None = None
     chance_minima: np.ndarray | None = None
 
@@ -115,35 +114,23 @@ def choose_selection(lists: MemberLists, pool: NeighbourPool, kept: int, fdr: fl
     return Selection(kept, fdr, pool.chance_minima(np.vstack(sample), people))
 
 
-@dataclass(frozen=True, eq=False)
-class CountModel:
-    pool: NeighbourPool
-    selection: Selection
-    calibration: Calibration
+def pool_for(database: Database, label: Label, eligible: np.ndarray, focus: int = 1) -> NeighbourPool:
+    """Fisher's test needs two groups: one class against the rest, or a number above its median."""
+    values = label.values
+    positive = values == focus if label.classes else values > np.median(values[eligible])
+    return NeighbourPool(eligible, positive, database.sizes)
 
-    @classmethod
-    def fit(
-        cls, pool: NeighbourPool, selection: Selection, subjects: np.ndarray, found: Sequence[Bandwidths]
-    ) -> "CountModel":
-        """Learn Γ's threshold and probability from `training_bandwidths`."""
-        scores = two_sided(np.array([selection.score(bandwidths) for bandwidths in found]))
-        return cls(
-            pool, selection, Calibration.fit(scores, pool.positive[subjects].astype(float), len(subjects))
-        )
 
-    def evidence(self, points: Points, bandwidths: Bandwidths) -> Evidence:
-        chosen = self.selection.mask(bandwidths)
-        scores = two_sided(self.selection.score(bandwidths))
-        contrast, constant = self.calibration.contrast(scores, 1)
-        # Sharing the threshold among the keypoints takes the lean towards the larger class out of each.
-        terms = chosen * (contrast[1] * bandwidths.margin + constant / max(chosen.sum(), 1))
-        totals = np.array(self.pool.totals)
-        counts = np.column_stack([bandwidths.k - bandwidths.positives, bandwidths.positives])
-        masses = chosen[:, None] * counts * (totals.mean() / totals)
-        return Evidence(
-            scores, 0.0 if chosen.any() else constant, terms, points.position, points.scale, masses
-        )
-
-    def posterior(self, fields: np.ndarray) -> np.ndarray:
-        """p(C | F, x): the positive share of the counted neighbours around each voxel."""
-        return (fields[1] + _PRIOR_NEIGHBOURS) / (fields.sum(axis=0) + 2 * _PRIOR_NEIGHBOURS)
+def neighbour_table(database: Database, pool: NeighbourPool, lists: np.ndarray) -> Table:
+    """What each keypoint's neighbours say, and who they are."""
+    found = pool.bandwidths(lists)
+    return {
+        "p": found.p.tolist(),
+        "q": false_discovery_rates(found.p, pool.chance_minima(lists, database.people)).tolist(),
+        "k": found.k.tolist(),
+        "positives": found.positives.tolist(),
+        "matches": [
+            "; ".join(database.ids[subject] for subject in dict.fromkeys(row[:k]))
+            for row, k in zip(lists.tolist(), found.k.tolist(), strict=True)
+        ],
+    }

@@ -1,54 +1,78 @@
 """A cohort's keypoints with its table, as one file."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from brainpatterns.cohort.choice import people_codes
+from brainpatterns.cohort.people import named_people, people_codes, scans_of_people
+from brainpatterns.cohort.table import Cohort
 from brainpatterns.errors import InputError
 from brainpatterns.io import storage
 from brainpatterns.io.storage import Arrays, arrays_of, nest, unnest
+from brainpatterns.keypoints.lattice import Lattice
 from brainpatterns.keypoints.neighbours import Index, Points, geometry_weight
 from brainpatterns.keypoints.sift.compact import COMPACT
 from brainpatterns.keypoints.space import KeySpace, points_in
 from brainpatterns.parallel.cache import digest
 from brainpatterns.parallel.spool import Spool
-from brainpatterns.text import caseless
+from brainpatterns.preprocess.recognition import SIGNATURE_LENGTH, Brains, ThumbnailSignatures
+from brainpatterns.text import caseless, listing
 
-_KIND = "KeypointKDE database"
+KIND = "KeypointKDE database"
+_TABLE = ("ids", "persons", "columns", "keeps_all_columns")
+_BY_SUBJECT = ("sizes", "weak", "weak_sizes", "thumbnails", "acquisitions")
 _NONE = np.empty(0, COMPACT)
 
 
 @dataclass(frozen=True, eq=False)
 class Entry:
-    """One scan's row of the table, and what `KeySpace.describe` made of it."""
+    """One scan's row of the table, whose it is if that is known, and what `KeySpace.measure` made of it."""
 
     id: str
+    person: str
     cells: Mapping[str, str]
     measured: Arrays
 
 
 @dataclass(frozen=True, eq=False)
 class Database:
-    """Every label column is kept, so one database answers for all of them.
+    """A cohort's keypoints and label columns. One database answers for every column.
 
     Attributes
     ----------
+    persons
+        Whose each scan is by name, or "".
+    keeps_all_columns
+        Whether the tables that are added later bring their other columns too.
     sizes, weak_sizes
-        How many keypoints each subject has in `index`, and how many marks in `weak`.
+        How many keypoints each subject has in `index`, and in `weak`.
+    acquisitions
+        Each scan's voxel sizes, and whether it shows the head. NaN where unknown.
     fingerprints
         A hash of each subject's keypoints.
     weight
         Of geometry against appearance in the distance between keypoints.
+    known_brains
+        `same_brain`, if it has been worked out before.
+    file
+        The name of the file that it was read from, if it was.
+
+    Examples
+    --------
+    >>> len(database), list(database.columns)
+    (32, ['group', 'loss'])
     """
 
     space: KeySpace
     ids: list[str]
+    persons: list[str]
     columns: dict[str, list[str]]
+    keeps_all_columns: bool
     fingerprints: list[str]
     index: Index
     weight: float
@@ -56,32 +80,39 @@ class Database:
     weak: np.ndarray
     weak_sizes: np.ndarray
     thumbnails: np.ndarray
+    acquisitions: np.ndarray
+    known_brains: np.ndarray | None = None
+    file: str | None = None
 
     @classmethod
-    def assemble(cls, space: KeySpace, entries: Iterable[Entry]) -> "Database":
+    def assemble(cls, space: KeySpace, entries: Iterable[Entry], keeps_all_columns: bool) -> "Database":
         spools: dict[str, Spool] = defaultdict(Spool)
-        ids, rows, fingerprints, sizes, weak_sizes = [], [], [], [], []
+        ids, persons, rows, fingerprints = [], [], [], []
         for entry in entries:
-            points = points_in(entry.measured)
-            weak = entry.measured.get("weak", _NONE)
-            thumbnail = entry.measured.get("thumbnail", np.empty(0, np.uint8))
-            for name, array in (arrays_of(points) | {"weak": weak, "thumbnails": thumbnail}).items():
+            points, weak = points_in(entry.measured), entry.measured.get("weak", _NONE)
+            parts = {
+                "sizes": np.array([len(points)]),
+                "weak": weak,
+                "weak_sizes": np.array([len(weak)]),
+                "thumbnails": entry.measured.get("thumbnail", np.empty(0, np.uint8)),
+                "acquisitions": entry.measured["acquisition"][None],
+            }
+            for name, array in (nest("points", arrays_of(points)) | parts).items():
                 spools[name].append(array)
             ids.append(entry.id)
+            persons.append(entry.person)
             rows.append(entry.cells)
-            fingerprints.append(
-                digest(np.sort(points.scale), points.descriptor.sum(axis=0, dtype=np.int64))[:16]
-            )
-            sizes.append(len(points))
-            weak_sizes.append(len(weak))
+            fingerprints.append(fingerprint_of(points))
         if not ids:
             raise InputError("That would leave the database with no subjects. Delete the file instead.")
         arrays = {name: spool.joined() for name, spool in spools.items()}
-        weak, thumbnails = arrays.pop("weak"), arrays.pop("thumbnails").reshape(len(ids), len(thumbnail))
-        index = Index.build(Points(**arrays), np.repeat(np.arange(len(ids), dtype=np.int32), sizes))
-        weight = geometry_weight(index.points)
-        counts = np.array(sizes), weak, np.array(weak_sizes)
-        return cls(space, ids, _as_columns(rows), fingerprints, index, weight, *counts, thumbnails)
+        arrays["thumbnails"] = arrays["thumbnails"].reshape(len(ids), len(parts["thumbnails"]))
+        index = Index.build(
+            points_in(arrays), np.repeat(np.arange(len(ids), dtype=np.int32), arrays["sizes"])
+        )
+        by_subject: dict[str, Any] = {name: arrays[name] for name in _BY_SUBJECT}
+        table = ids, persons, _as_columns(rows), keeps_all_columns
+        return cls(space, *table, fingerprints, index, geometry_weight(index.points), **by_subject)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -97,24 +128,70 @@ class Database:
 
     @cached_property
     def people(self) -> np.ndarray:
-        return people_codes(self.columns, self.fingerprints)
+        """A code per subject, shared by scans of one person, whether a name or the brain itself says so."""
+        names = named_people(self.persons).tolist()
+        return people_codes(names, self.fingerprints, self.same_brain.tolist())
+
+    @cached_property
+    def same_brain(self) -> np.ndarray:
+        if self.known_brains is not None:
+            return self.known_brains
+        return (self._by_thumbnails[1] if self.space.from_scans else self._by_keypoints[1]).codes()
+
+    def scans_of_brain(self, measured: Arrays) -> np.ndarray:
+        """Which subjects are scans of the same brain as a measured scan or `.key` file."""
+        sign, brains = self._by_thumbnails if "thumbnail" in measured else self._by_keypoints
+        return brains.matches(sign(measured)) | (
+            np.array(self.fingerprints) == fingerprint_of(points_in(measured))
+        )
+
+    @cached_property
+    def _by_thumbnails(self) -> tuple[Callable[[Arrays], np.ndarray], Brains]:
+        assert self.space.thumbnails is not None
+        signatures = ThumbnailSignatures(self.space.thumbnails.mask)
+        return lambda measured: signatures.of(measured["thumbnail"]), signatures.brains(self.thumbnails)
+
+    @cached_property
+    def _by_keypoints(self) -> tuple[Callable[[Arrays], np.ndarray], Brains]:
+        lattice = self.lattice(with_weak=False)
+
+        def sign(measured: Arrays) -> np.ndarray:
+            # Most features are zero, so wrapping them onto a shorter row loses little.
+            features = lattice.features(self.space.compact(measured, with_weak=False))
+            return (
+                np.pad(features, (0, -len(features) % SIGNATURE_LENGTH))
+                .reshape(-1, SIGNATURE_LENGTH)
+                .sum(axis=0)
+            )
+
+        return sign, Brains.of(
+            np.array([sign(self.measured(subject)) for subject in range(len(self))], np.float32)
+        )
+
+    def lattice(self, with_weak: bool) -> Lattice:
+        def compact_of(subject: int) -> np.ndarray:
+            return self.space.compact(self.measured(subject), with_weak)
+
+        return Lattice.over(self.space.grid, compact_of, len(self), with_weak)
 
     def points(self, subject: int) -> Points:
         return self.index.points[self._rows_by_subject[subject]]
 
-    def weak_keypoints(self, subject: int) -> np.ndarray:
+    def measured(self, subject: int) -> dict[str, np.ndarray]:
+        """What is kept of `KeySpace.measure`'s arrays."""
+        arrays = nest("points", arrays_of(self.points(subject))) | {"acquisition": self.acquisitions[subject]}
+        if not self.space.from_scans:
+            return arrays
         end = self._weak_ends[subject]
-        return self.weak[end - self.weak_sizes[subject] : end]
+        return arrays | {
+            "weak": self.weak[end - self.weak_sizes[subject] : end],
+            "thumbnail": self.thumbnails[subject],
+        }
 
     def entries(self, subjects: Iterable[int]) -> Iterator[Entry]:
         for subject in subjects:
-            more = {"weak": self.weak_keypoints(subject), "thumbnail": self.thumbnails[subject]}
             cells = {name: column[subject] for name, column in self.columns.items()}
-            yield Entry(self.ids[subject], cells, nest("points", arrays_of(self.points(subject))) | more)
-
-    def sample(self, most: int) -> np.ndarray:
-        """Evenly chosen subjects."""
-        return np.linspace(0, len(self) - 1, min(most, len(self))).round().astype(int)
+            yield Entry(self.ids[subject], self.persons[subject], cells, self.measured(subject))
 
     @cached_property
     def _rows_by_subject(self) -> list[np.ndarray]:
@@ -126,24 +203,31 @@ class Database:
     def _weak_ends(self) -> np.ndarray:
         return np.cumsum(self.weak_sizes)
 
+    @property
+    def summary(self) -> str:
+        source, count = "scans" if self.space.from_scans else ".key files", len(np.unique(self.people))
+        return (
+            f"{len(self)} subjects ({scans_of_people(len(self), count)}) with {self.keypoint_count:,} "
+            f"keypoints, from {source}."
+        )
+
+    @property
+    def disclosure(self) -> str:
+        """What someone who is given the file can learn from it."""
+        columns = f"the columns {listing(list(self.columns))}" if self.columns else "no other column"
+        brains = " and brain at 4 mm" * self.space.from_scans
+        return (
+            f"The file reveals every ID, {columns}, and each person's keypoints{brains}, which can identify "
+            "them. To share it safely, train a model from it and share that."
+        )
+
     def save(self, path: str | Path) -> None:
-        manifest = {
-            "space": self.space.to_json(),
-            "ids": self.ids,
-            "columns": self.columns,
-            "fingerprints": self.fingerprints,
-            "weight": self.weight,
-        }
-        index = self.index
-        large = nest("points", arrays_of(index.points))
-        large |= {"subject": index.subject, "weak": self.weak, "thumbnails": self.thumbnails}
-        small = {
-            "leaves": index.leaves,
-            "boxes": index.boxes,
-            "sizes": self.sizes,
-            "weak_sizes": self.weak_sizes,
-        }
-        storage.save(path, _KIND, manifest, large | small | nest("reference", self.space.to_arrays()), large)
+        manifest = {name: getattr(self, name) for name in (*_TABLE, "fingerprints", "weight")}
+        index, by_subject = self.index, {name: getattr(self, name) for name in _BY_SUBJECT}
+        large = nest("points", arrays_of(index.points)) | {"subject": index.subject} | by_subject
+        small = {"leaves": index.leaves, "boxes": index.boxes, "same_brain": self.same_brain}
+        arrays = large | small | nest("reference", self.space.to_arrays())
+        storage.save(path, KIND, manifest | {"space": self.space.to_json()}, arrays, large)
 
 
 def open_database(path: str | Path) -> Database:
@@ -151,17 +235,38 @@ def open_database(path: str | Path) -> Database:
 
     Windows cannot replace a mapped file. The databases that `add_subjects` and `remove_subjects` return
     are copies, so drop this one before saving them over it.
+
+    Examples
+    --------
+    >>> database.save("demo.bpkeys")
+    >>> api.open_database("demo.bpkeys").ids[:2]
+    ['sim001', 'sim002']
     """
-    with storage.opened(path, _KIND) as (manifest, arrays):
+    with storage.opened(path, KIND) as (manifest, arrays):
+        if manifest["format"] == 1:
+            manifest, arrays = _from_format_1(manifest, dict(arrays))
+        fields: dict[str, Any] = {name: arrays[name] for name in _BY_SUBJECT}
+        fields |= {name: manifest[name] for name in (*_TABLE, "fingerprints", "weight")}
+        space = KeySpace.from_stored(manifest["space"], unnest("reference", arrays))
+        index = Index(points_in(arrays), arrays["subject"], arrays["leaves"], arrays["boxes"])
         return Database(
-            KeySpace.from_stored(manifest["space"], unnest("reference", arrays)),
-            manifest["ids"],
-            manifest["columns"],
-            manifest["fingerprints"],
-            Index(points_in(arrays), arrays["subject"], arrays["leaves"], arrays["boxes"]),
-            manifest["weight"],
-            *(arrays[name] for name in ("sizes", "weak", "weak_sizes", "thumbnails")),
+            space, index=index, known_brains=arrays.get("same_brain"), file=Path(path).name, **fields
         )
+
+
+def _from_format_1(manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> tuple[dict[str, Any], Arrays]:
+    ids = manifest["ids"]
+    manifest["space"]["recipe"] = {"average_frames": False}
+    manifest |= {
+        "persons": Cohort(ids, [Path()] * len(ids), manifest["columns"]).persons,
+        "keeps_all_columns": True,
+    }
+    renamed = {"weak": arrays.pop("extras"), "weak_sizes": arrays.pop("extra_sizes")}
+    return manifest, arrays | renamed | {"acquisitions": np.full((len(ids), 4), np.nan)}
+
+
+def fingerprint_of(points: Points) -> str:
+    return digest(np.sort(points.scale), points.descriptor.sum(axis=0, dtype=np.int64))[:16]
 
 
 def _as_columns(rows: Sequence[Mapping[str, str]]) -> dict[str, list[str]]:

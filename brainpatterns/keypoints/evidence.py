@@ -1,51 +1,83 @@
 """Evidence with a place in the brain, and its spread over a grid."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from brainpatterns.atlas.atlas import Atlas
 from brainpatterns.geometry.resample import multiply_axes
 from brainpatterns.geometry.volume import Grid
+from brainpatterns.keypoints.neighbours import Points
+from brainpatterns.preprocess.alignment import Placement
+from brainpatterns.tables import Table, coordinates, strongest_first
 
 _SCALE_STEP = 2 ** (1 / 3)
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
-    """Terms that add up to a score, less its baseline. The first ones are the scan's keypoints, in order.
+class KeypointEvidence:
+    """Terms that add up to a score with `baseline`, each with a position. The first are those of `points`.
 
-    `masses` (terms, channels) is what each one lays on the map, around its position and at its scale.
+    `draw` gives the log-odds, or the part of a number, around each voxel. `neighbours` has more columns
+    for the table of keypoints.
     """
 
     scores: np.ndarray
-    baseline: float
     terms: np.ndarray
+    baseline: float
     position: np.ndarray
-    scale: np.ndarray
-    masses: np.ndarray
+    points: Points
+    draw: Callable[[], np.ndarray]
+    atlas: Atlas | None
+    neighbours: Callable[[], Table] = dict
 
-    def spread(self, grid: Grid) -> np.ndarray:
-        """Equation 2.11 per channel, with positions rounded to voxels and scales to thirds of an octave."""
-        fields = np.zeros((self.masses.shape[1], *grid.shape), np.float32)
-        voxels = np.round(grid.to_voxels(self.position)).astype(int)
-        used = np.all((voxels >= 0) & (voxels < grid.shape), axis=1) & self.masses.any(axis=1)
-        steps = np.round(np.log(self.scale / 4) / np.log(_SCALE_STEP))
-        for step in np.unique(steps[used]):
-            chosen = used & (steps == step)
-            # Only the planes that hold a keypoint enter the products.
-            planes, places = zip(
-                *(np.unique(axis, return_inverse=True) for axis in voxels[chosen].T), strict=True
-            )
-            widths = 4 * _SCALE_STEP**step / grid.spacing
-            bumps = [
-                _bump((np.arange(n)[:, None] - at) / w)
-                for n, at, w in zip(grid.shape, planes, widths, strict=True)
-            ]
-            for field, masses in zip(fields, self.masses[chosen].T, strict=True):
-                impulses = np.zeros([len(at) for at in planes], np.float32)
-                np.add.at(impulses, places, masses)
-                field += multiply_axes(impulses, bumps)
-        return fields
+    @cached_property
+    def field(self) -> np.ndarray:
+        return self.draw()
+
+    @property
+    def by_region(self) -> np.ndarray:
+        if self.atlas is None:
+            return np.empty(0)
+        names, labels = list(self.atlas.names), self.atlas.label_at(self.position)
+        return np.bincount(np.searchsorted(names, labels), self.terms * (labels != 0), len(names))
+
+    def tables(self, placement: Placement) -> dict[str, Table]:
+        points, neighbours = self.points, self.neighbours()
+        table: Table = {
+            "evidence": self.terms[: len(points)].tolist(),
+            **{name: column for name, column in neighbours.items() if name != "matches"},
+            "region": self.atlas.region_at(points.position) if self.atlas else [""] * len(points),
+            **coordinates(placement.scan_points(points.position)),
+            "scale": points.scale.astype(float).round(1).tolist(),
+        }
+        return {"keypoints": strongest_first(table | neighbours, "evidence")}
+
+
+def spread(masses: np.ndarray, position: np.ndarray, scale: np.ndarray, grid: Grid) -> np.ndarray:
+    """Equation 2.11 by column of masses, with positions rounded to voxels and scales to third octaves."""
+    fields = np.zeros((masses.shape[1], *grid.shape), np.float32)
+    voxels = np.round(grid.to_voxels(position)).astype(int)
+    used = np.all((voxels >= 0) & (voxels < grid.shape), axis=1) & masses.any(axis=1)
+    steps = np.round(np.log(scale / 4) / np.log(_SCALE_STEP))
+    for step in np.unique(steps[used]):
+        chosen = used & (steps == step)
+        # Only the planes that hold a keypoint enter the products.
+        planes, places = zip(
+            *(np.unique(axis, return_inverse=True) for axis in voxels[chosen].T), strict=True
+        )
+        widths = 4 * _SCALE_STEP**step / grid.spacing
+        bumps = [
+            _bump((np.arange(n)[:, None] - at) / w)
+            for n, at, w in zip(grid.shape, planes, widths, strict=True)
+        ]
+        for image, amounts in zip(fields, masses[chosen].T, strict=True):
+            impulses = np.zeros([len(at) for at in planes], np.float32)
+            np.add.at(impulses, places, amounts)
+            image += multiply_axes(impulses, bumps)
+    return fields
 
 
 def _bump(distance: np.ndarray) -> np.ndarray:

@@ -108,7 +108,15 @@ class KeyFile:
 
 
 def read_key_file(path: str | Path) -> KeyFile:
-    """Read and check every row of a `.key` file, and keep the upright ones."""
+    """Read and check every row of a `.key` file, and keep the upright ones.
+
+    Examples
+    --------
+    >>> scan = api.read_volume(demo.patient)
+    >>> api.write_key_file("patient.key", api.extract_keypoints(scan), scan.grid)
+    >>> api.read_key_file("patient.key").space
+    'voxels'
+    """
     header, rows, line_numbers = parse_key_file(Path(path))
     matrix, spacing = header.matrix, header.spacing
     if matrix is not None:
@@ -134,7 +142,13 @@ def read_key_file(path: str | Path) -> KeyFile:
 
 
 def write_key_file(path: str | Path, keypoints: Keypoints, grid: Grid) -> None:
-    """Write keypoints in the voxel coordinates of `grid`, whose voxel centres are at index + 0.5."""
+    """Write keypoints in the voxel coordinates of `grid`, whose voxel centres are at index + 0.5.
+
+    Examples
+    --------
+    >>> scan = api.read_volume(demo.patient)
+    >>> api.write_key_file("patient.key", api.extract_keypoints(scan), scan.grid)
+    """
     rows = np.column_stack(
         [
             grid.to_voxels(keypoints.position) + 0.5,

@@ -78,17 +78,17 @@ class Index:
         count: int = NEIGHBOURS,
         *,
         local: bool = True,
-        pool: np.ndarray | None = None,
+        eligible: np.ndarray | None = None,
         threads: int = 1,
     ) -> np.ndarray:
         """Each query's nearest rows, nearest first, then -1 if there are too few.
 
-        `pool` says for each subject whether their keypoints count.
+        `eligible` says for each subject whether their keypoints count.
         """
         found = np.full((len(queries), count), -1)
 
         def search_part(part: np.ndarray) -> None:
-            found[part] = _Search(self, queries[part], weight, count, local, pool).run()
+            found[part] = _Search(self, queries[part], weight, count, local, eligible).run()
 
         # Each part is of one polarity, so in a local search no two threads read the same leaf.
         parts = [part for flag in (False, True) if len(part := np.flatnonzero(queries.is_maximum == flag))]
@@ -111,14 +111,20 @@ class _Search:
     """A search for queries of one polarity. Distances come from one matrix product per leaf."""
 
     def __init__(
-        self, index: Index, queries: Points, weight: float, count: int, local: bool, pool: np.ndarray | None
+        self,
+        index: Index,
+        queries: Points,
+        weight: float,
+        count: int,
+        local: bool,
+        eligible: np.ndarray | None,
     ) -> None:
-        self._index, self._queries, self._count, self._local, self._voters = (
+        self._index, self._queries, self._count, self._local, self._eligible = (
             index,
             queries,
             count,
             local,
-            pool,
+            eligible,
         )
         # Measuring from the middle keeps the expanded square accurate in float32.
         self._origin = index.boxes.mean(axis=(0, 1))
@@ -166,8 +172,8 @@ class _Search:
         start, stop = self._index.leaves[leaf : leaf + 2]
         rows = np.arange(start, stop)
         points = self._index.points[start:stop]
-        if self._voters is not None:
-            eligible = self._voters[self._index.subject[start:stop]]
+        if self._eligible is not None:
+            eligible = self._eligible[self._index.subject[start:stop]]
             rows, points = rows[eligible], points[eligible]
         right = self._buffer[: len(rows)]
         right[:, :DESCRIPTOR_LENGTH] = points.descriptor

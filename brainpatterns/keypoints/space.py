@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from brainpatterns import options
 from brainpatterns.errors import InputError, MisfitError
 from brainpatterns.geometry.resample import resample, sample
 from brainpatterns.geometry.volume import Grid, Volume
@@ -19,8 +20,9 @@ from brainpatterns.keypoints.sift.compact import COMPACT, compact_described, vox
 from brainpatterns.keypoints.sift.extraction import extract_all
 from brainpatterns.keypoints.sift.points import Keypoints
 from brainpatterns.parallel.cache import digest
-from brainpatterns.preprocess.alignment import Placement, place
-from brainpatterns.preprocess.measuring import Reading, placement_arrays
+from brainpatterns.preprocess.alignment import Placement
+from brainpatterns.preprocess.measuring import placement_arrays
+from brainpatterns.preprocess.recipe import Reading, Recipe
 from brainpatterns.preprocess.reference import Reference
 from brainpatterns.preprocess.thumbnail import Thumbnails
 
@@ -55,14 +57,18 @@ class KeySpace:
 
     grid: Grid
     key_grid: Grid | None
-    reference: Reference | None
+    recipe: Recipe
     key_kind: tuple[str, float] | None = None
     placed: bool = True
     scan_spacing: float = 0.0
 
     @property
+    def reference(self) -> Reference | None:
+        return self.recipe.reference
+
+    @property
     def from_scans(self) -> bool:
-        """Only then does each subject have extra marks and a thumbnail."""
+        """Only then does each subject have weak keypoints and a thumbnail."""
         return self.key_kind is None
 
     @cached_property
@@ -73,19 +79,25 @@ class KeySpace:
     def key(self) -> str:
         return digest(self.to_json(), self.to_arrays())
 
-    def describe(self, source: VolumeSource, reading: Reading, threads: int) -> Arrays:
+    def measure(self, source: VolumeSource, reading: Reading, threads: int) -> Arrays:
         """The arrays "points/…", with "weak" and "thumbnail" for a scan in a space made from scans."""
         if is_key_file(source):
             if reading.transform is not None:
                 raise InputError(f"A transform cannot be applied to {source}. Give the scan itself.")
-            return self._describe_keys(read_key_file(str(source)))
-        placement = self.place(reading.volume(source), reading.transform)
+            return self._measure_keys(read_key_file(str(source)))
+        if not self.placed:
+            raise InputError(
+                f"{self.recipe.read(source, reading).name} cannot be placed: the database has only "
+                "voxel coordinates. "
+                f"Build it again with a reference image ({options.REFERENCE}) on the grid of its .key files."
+            )
+        placement = self.recipe.prepare(source, reading)
         placed = self.at_own_resolution(placement)
         every, faint = extract_all(resample(placed, self.grid), threads)
         every, more = every[self._in_brain(every.position)], {}
         if self.thumbnails:
             edges = every[~every.is_blob]
-            along_edges = self.compact(
+            along_edges = self._compacted(
                 Points(edges.position, edges.scale, edges.is_maximum, edges.descriptor)
             )
             faint = faint[self._in_brain(self.grid.to_world(voxels_of(faint)))]
@@ -94,17 +106,6 @@ class KeySpace:
                 "thumbnail": self.thumbnails.of(placed),
             }
         return _arrays(every[every.is_blob], placement) | more
-
-    def place(self, scan: Volume, transform: np.ndarray | None) -> Placement:
-        if self.reference:
-            return place(scan, self.reference, transform)
-        if not self.placed:
-            raise InputError(
-                f"{scan.name} cannot be placed: the database has only voxel coordinates. Build it again with "
-                "a reference image (--reference) on the grid that its .key files were made from."
-            )
-        # With no image to align to, the scan is taken where it lies and its keypoints decide the fit.
-        return Placement(scan, np.eye(4) if transform is None else np.linalg.inv(transform), 1.0, False)
 
     def at_own_resolution(self, placement: Placement) -> Volume:
         """The scan in this space, with no more detail than the database's: detail makes keypoints."""
@@ -115,11 +116,16 @@ class KeySpace:
             return placement.on_grid(self.grid)
         return placement.scan
 
-    def compact(self, points: Points) -> np.ndarray:
+    def compact(self, measured: Arrays, with_weak: bool) -> np.ndarray:
+        """A measured scan's keypoints as the lattice takes them, featExtract's first."""
+        compact = self._compacted(points_in(measured))
+        return np.concatenate([compact, measured["weak"]]) if with_weak else compact
+
+    def _compacted(self, points: Points) -> np.ndarray:
         voxels = self.grid.to_voxels(points.position)
         return compact_described(voxels, points.scale, points.is_maximum, points.descriptor)
 
-    def _describe_keys(self, file: KeyFile) -> Arrays:
+    def _measure_keys(self, file: KeyFile) -> Arrays:
         if self.key_grid is None:
             raise InputError(
                 f"{file.name} cannot be compared with this database, whose scans were resampled or reordered "
@@ -135,7 +141,8 @@ class KeySpace:
         arrays = _arrays(
             keypoints[self._in_brain(keypoints.position)], Placement(blank, np.eye(4), 1.0, False)
         )
-        return arrays | {"key_space": np.array(file.space)}
+        # The header gives the voxels that featExtract worked on, which may not be the scan's.
+        return arrays | {"key_space": np.array(file.space), "acquisition": np.full(4, np.nan)}
 
     def _in_brain(self, position: np.ndarray) -> np.ndarray:
         """Keypoints beyond the brain's surface show a face, or how the skull was stripped."""
@@ -150,21 +157,22 @@ class KeySpace:
             name: grid and [list(map(int, grid.shape)), grid.affine.tolist()] for name, grid in grids.items()
         } | {
             "key_kind": self.key_kind and list(self.key_kind),
+            "recipe": self.recipe.to_json(),
             "placed": self.placed,
             "scan_spacing": self.scan_spacing,
         }
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        return self.reference.to_arrays() if self.reference else {}
+        return self.recipe.to_arrays()
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any], arrays: Arrays) -> "KeySpace":
         grid, key_grid = (
             stored[n] and Grid(tuple(stored[n][0]), np.array(stored[n][1])) for n in ("grid", "key_grid")
         )
-        reference = Reference.from_arrays(arrays) if arrays else None
+        recipe = Recipe.from_stored(stored["recipe"], arrays)
         key_kind = stored["key_kind"] and tuple(stored["key_kind"])
-        return cls(grid, key_grid, reference, key_kind, stored["placed"], stored["scan_spacing"])
+        return cls(grid, key_grid, recipe, key_kind, stored["placed"], stored["scan_spacing"])
 
 
 def _arrays(keypoints: Keypoints, placement: Placement) -> dict[str, np.ndarray]:

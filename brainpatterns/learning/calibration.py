@@ -1,58 +1,62 @@
-"""From a method's raw scores to probabilities, or to a number with an interval."""
+"""From raw scores to probabilities, or to a number with an interval."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-from scipy import optimize, special
+from scipy import special
 
-from brainpatterns.learning.targets import as_targets, correlation
+from brainpatterns.learning.examples import Examples, correlation
+from brainpatterns.learning.logistic import LEAST_SLOPE, fit_logistic
 
 INTERVAL = 0.9
+EVEN_ODDS_Z = 3.0  # held-out scores that follow the label by this many standard errors count half
 
 
-def two_sided(score: np.ndarray | float) -> np.ndarray:
-    """A score for the second of two classes, as a column for each."""
-    return np.multiply.outer(score, [-0.5, 0.5])
+def shrinkage_factor(held_out: np.ndarray, examples: Examples) -> float:
+    """Near 1 if the scores clearly follow the label beyond the covariates, and near 0 if luck would do."""
+    agreement = np.clip(correlation(held_out, examples.residual_targets), 0, 0.999)
+    freedom = max(examples.head_count - 2 - np.linalg.matrix_rank(examples.design), 1)
+    z = np.arctanh(agreement) * np.sqrt(freedom)
+    return float(z**4 / (z**4 + EVEN_ODDS_Z**4 or 1))
 
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
     """`slope · scores + intercept` is the classes' log-probabilities up to a constant, or the number.
 
-    It is learned from scores that training subjects got while held out. Those are kept, without
-    names, to show where a new scan lies among them.
+    Attributes
+    ----------
+    half_interval
+        How far a share `INTERVAL` of new people's numbers lie from their estimates at most.
+    cohort_scores, class_sizes
+        The training scans' held-out scores, class after class, to show where a new scan lies among them.
+        Neither their order nor their numeric labels are kept.
     """
 
     slope: np.ndarray
     intercept: np.ndarray
+    half_interval: np.ndarray
     cohort_scores: np.ndarray
-    cohort_values: np.ndarray
+    class_sizes: np.ndarray
 
     @classmethod
-    def fit(cls, scores: np.ndarray, values: np.ndarray, people: int) -> "Calibration":
-        """`scores` has a column per class, or one for a numeric label. They come from this many `people`."""
-        unit = scores.std() or 1.0
-        fit = _fit_classes if scores.shape[1] > 1 else _fit_numbers
-        slope, intercept = fit(scores / unit, values, _belief(scores, values, people))
-        order = np.argsort(scores[:, -1], kind="stable")
-        return cls(np.array(slope / unit), intercept, scores[order], values[order])
-
-    @classmethod
-    def unchanged(cls, scores: np.ndarray, values: np.ndarray) -> "Calibration":
-        """For scores that are to be taken as log-probabilities as they are."""
-        return replace(
-            cls.fit(scores, values, len(values)), slope=np.array(1.0), intercept=np.zeros(scores.shape[1])
-        )
+    def fit(
+        cls, held_out: np.ndarray, examples: Examples, weights: np.ndarray, shrinkage: float
+    ) -> "Calibration":
+        """`held_out` has a column per class, or one for a number."""
+        unit = held_out.std() or 1.0
+        if examples.classes:
+            (slope, intercept), half = _fit_classes(held_out / unit, examples, weights, shrinkage), 0.0
+        else:
+            slope, intercept, half = _fit_numbers(held_out / unit, examples, shrinkage)
+        group = examples.values.astype(int) if examples.classes else np.zeros(len(examples), int)
+        cohort = held_out[np.lexsort((held_out[:, -1], group))]
+        sizes = np.bincount(group, minlength=examples.classes)
+        return cls(np.array(slope / unit), intercept, np.array(half), cohort, sizes)
 
     @property
     def has_classes(self) -> bool:
         return len(self.intercept) > 1
-
-    @property
-    def half_interval(self) -> float:
-        """The held-out error that a share `INTERVAL` of numeric predictions stay within."""
-        errors = np.sort(np.abs(self.outputs(self.cohort_scores)[:, -1] - self.cohort_values))
-        return float(errors[min(int(np.ceil(INTERVAL * (len(errors) + 1))), len(errors)) - 1])
 
     def outputs(self, scores: np.ndarray) -> np.ndarray:
         """Probabilities with equal priors, or the number, along the last axis."""
@@ -83,45 +87,29 @@ class Calibration:
         return self.slope * signs, float(self.intercept @ signs - entropy)
 
 
-# Scores that did not predict the training labels are flattened, never turned upside down.
-_LEAST_SLOPE = 0.03
+def half_interval(errors: np.ndarray, people: int) -> float:
+    """The error that a new person stays within with probability `INTERVAL`, from others' held-out errors."""
+    level = min(INTERVAL * (people + 1) / people, 1)
+    return float(np.quantile(np.abs(errors), level, method="interpolated_inverted_cdf"))
 
 
-def _belief(scores: np.ndarray, values: np.ndarray, people: int) -> float:
-    """Near 1 if the scores clearly follow the label, and near 0 if luck would do as well.
-
-    The model was chosen by these same scores, so in a small cohort noise alone makes them look useful.
-    """
-    agreement = correlation(scores, as_targets(values, scores.shape[1]))
-    standard_errors = np.arctanh(np.clip(agreement, 0, 0.999)) * np.sqrt(max(people - 3, 1))
-    odds = (standard_errors / 3) ** 4
-    return max(float(odds / (1 + odds)), _LEAST_SLOPE)
-
-
-def _fit_numbers(scores: np.ndarray, values: np.ndarray, belief: float) -> tuple[float, np.ndarray]:
-    slope = belief * max(np.cov(scores[:, 0], values, bias=True)[0, 1], _LEAST_SLOPE * values.std())
-    return slope, values.mean() - slope * scores.mean(axis=0)
+def _fit_numbers(scores: np.ndarray, examples: Examples, shrinkage: float) -> tuple[float, np.ndarray, float]:
+    values, centred = examples.values, scores[:, 0] - scores.mean()
+    slope = max(shrinkage * np.mean(centred * values), LEAST_SLOPE * values.std())
+    errors = values - values.mean() - slope * centred
+    # The line was fitted to these same people, so each error is widened by that person's pull on it.
+    leverage = np.minimum((1 + shrinkage * centred**2) / examples.head_count, 0.5)
+    half = half_interval(errors / (1 - leverage), examples.head_count)
+    return slope, values.mean() - slope * scores.mean(axis=0), half
 
 
-def _fit_classes(scores: np.ndarray, values: np.ndarray, belief: float) -> tuple[float, np.ndarray]:
-    """Platt scaling with the classes weighted equally. Its soft targets keep a small cohort modest."""
-    classes = scores.shape[1]
-    member = values[:, None] == np.arange(classes)
-    sizes = member @ member.sum(axis=0)
-    doubt = (1 / (sizes + 2))[:, None]
-    targets = np.where(member, 1 - doubt, doubt / (classes - 1))
-    weights = (1 / sizes / classes)[:, None]
-    middle = (weights * scores).sum(axis=0)
-    centred = scores - middle
-
-    def cost(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        logs = special.log_softmax(parameters[0] * centred + parameters[1:], axis=1)
-        excess = weights * (np.exp(logs) - targets)
-        return -np.vdot(weights * targets, logs), np.r_[np.vdot(excess, centred), excess.sum(axis=0)]
-
-    bounds = [(_LEAST_SLOPE, None)] + [(None, None)] * classes
-    start = np.r_[1.0, np.zeros(classes)]
-    best = optimize.minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-12).x
+def _fit_classes(
+    scores: np.ndarray, examples: Examples, weights: np.ndarray, shrinkage: float
+) -> tuple[float, np.ndarray]:
+    """Platt scaling."""
+    middle = weights @ scores
+    slope, (intercept,) = fit_logistic(examples, np.ones((len(scores), 1)), weights, scores - middle)
     # With no slope to speak of, what is left of the intercepts is an artefact of the soft targets.
-    slope, intercept = belief * best[0], belief * best[1:] * (best[0] > _LEAST_SLOPE)
+    intercept = shrinkage * intercept * (slope > LEAST_SLOPE)
+    slope = max(shrinkage * slope, LEAST_SLOPE)
     return slope, intercept - slope * middle

@@ -1,51 +1,54 @@
 """What either method says about one scan."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeAlias
+from enum import Enum
 
 import numpy as np
+from scipy import special
 
 from brainpatterns.cohort.labels import Label
-from brainpatterns.errors import InputError
-from brainpatterns.geometry.volume import Volume
-from brainpatterns.io.storage import Arrays
+from brainpatterns.geometry.volume import Grid, Volume
 from brainpatterns.learning.calibration import INTERVAL, Calibration
 from brainpatterns.preprocess.alignment import Placement
-from brainpatterns.preprocess.measuring import Describer
-from brainpatterns.preprocess.reference import Reference
-
-# Equally long columns, by heading.
-Table: TypeAlias = dict[str, list[Any]]
-
-METHODS = ("default", "paper")
+from brainpatterns.tables import Table
+from brainpatterns.text import listing
 
 
-def check_method(method: str, label: Label, of_controls: bool = False) -> None:
-    if method not in METHODS:
-        raise InputError(f'There is no method "{method}". Choose "default" or "paper".')
-    if method == "paper" and (of_controls or len(label.classes) != 2):
-        raise InputError(
-            "The published method tells two classes apart. Use the default method, or make two classes "
-            "with a threshold (--threshold) or a filter (--where)."
-        )
+@dataclass(frozen=True)
+class Query:
+    """What is known of a scan besides its voxels, and what is wanted of it.
+
+    `persons` are the names that the user gave for whose it is. A file's name is not one of them.
+    """
+
+    name: str = "the volume"
+    persons: Sequence[str] = ()
+    covariates: Mapping[str, str] = field(default_factory=dict)
+    with_map: bool = True
+    with_tables: bool = True
 
 
-def coordinates(points: np.ndarray) -> Table:
-    return {
-        axis: column.tolist() for axis, column in zip("RAS", points.astype(float).round(1).T, strict=True)
-    }
+class MapKind(Enum):
+    """What a map's values are."""
 
+    AMOUNT = "the part of the score in each voxel"
+    NEARBY = "the part of the score around each voxel"
+    POSTERIOR = "the probability given the evidence around each voxel"
+    Z_SCORE = "the z-score against controls"
 
-def strongest_first(table: Table, by: str) -> Table:
-    return _in_order(table, np.argsort(-np.abs(table[by]), kind="stable").tolist())
+    @property
+    def neutral(self) -> float:
+        """The value where there is no evidence."""
+        return 0.5 if self is MapKind.POSTERIOR else 0.0
 
+    def drawn(self, field: np.ndarray, grid: Grid) -> Volume:
+        return Volume(special.expit(field) if self is MapKind.POSTERIOR else field, grid.affine)
 
-def descending(table: Table, by: str) -> Table:
-    return _in_order(table, np.argsort(np.negative(table[by]), kind="stable").tolist())
-
-
-def _in_order(table: Table, order: list[int]) -> Table:
-    return {name: [column[row] for row in order] for name, column in table.items()}
+    def onto_scan(self, field: np.ndarray, grid: Grid, placement: Placement) -> Volume:
+        if self is MapKind.AMOUNT:
+            field = field * np.float32(placement.voxel_ratio(grid))  # Smaller voxels each hold less.
+        return placement.onto_scan(self.drawn(field, grid), self.neutral)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +69,12 @@ class Verdict:
         What positive and negative evidence speak for.
     cohort
         The scores that training subjects got while held out, by class.
+
+    Examples
+    --------
+    >>> verdict = api.predict(model, demo.patient).verdict
+    >>> verdict.predicted, verdict.probabilities["patient"] > 0.8
+    ('patient', True)
     """
 
     predicted: str | float
@@ -78,31 +87,36 @@ class Verdict:
     interval: tuple[float, float] | None = None
 
     @classmethod
-    def of(cls, label: Label, calibration: Calibration, scores: np.ndarray) -> "Verdict":
+    def of(
+        cls, label: Label, calibration: Calibration, scores: np.ndarray, adjusted_for: Sequence[str]
+    ) -> "Verdict":
         outputs, focus = calibration.outputs(scores), calibration.focus(scores)
         score = float(calibration.final_score(scores, focus))
         cohort = calibration.final_score(calibration.cohort_scores, focus)
+        beyond = f"Allowing for {listing(adjusted_for)}, t" if adjusted_for else "T"
         if not label.classes:
-            low, high = score - calibration.half_interval, score + calibration.half_interval
+            low, high = score - float(calibration.half_interval), score + float(calibration.half_interval)
             return cls(
                 score,
                 score,
-                f"The estimated {label.name} is {score:.3g} "
+                f"{beyond}he estimated {label.name} is {score:.3g} "
                 f"({INTERVAL:.0%} interval {low:.3g} to {high:.3g}).",
                 f"higher {label.name}",
                 f"lower {label.name}",
                 {"cohort": cohort.tolist()},
                 interval=(low, high),
             )
+        by_class = np.split(cohort, np.cumsum(calibration.class_sizes)[:-1])
         best = int(outputs.argmax())
         chance = "over 99%" if outputs[best] > 0.99 else f"{outputs[best]:.0%}"
         return cls(
             label.classes[best],
             score,
-            f'This scan most resembles the "{label.classes[best]}" group, with a probability of {chance}.',
+            f'{beyond}his scan most resembles the "{label.classes[best]}" group, with a probability of '
+            f"{chance}.",
             label.classes[focus],
             label.classes[0] if len(label.classes) == 2 else "the rest",
-            {name: cohort[calibration.cohort_values == n].tolist() for n, name in enumerate(label.classes)},
+            {name: own.tolist() for name, own in zip(label.classes, by_class, strict=True)},
             dict(zip(label.classes, outputs.tolist(), strict=True)),
         )
 
@@ -115,48 +129,38 @@ class Prediction:
     ----------
     evidence, baseline
         The terms that the map is drawn from, and what is left: they add up to `verdict.score`.
-    map, neutral
-        The evidence on the scan's own grid, if asked for, and its value where there is none.
+    map, map_kind
+        The evidence on the scan's own grid, if asked for, and what its values are.
     tables
         "regions" and "templates" for BrainHMAX, "keypoints" for KeypointKDE, if asked for.
     placement
         Its `fit` (0 to 1), and whether the scan had to be `moved`.
     in_training
         Whether the model learned from this very scan, which makes the verdict no test of it.
+
+    Examples
+    --------
+    >>> prediction = api.predict(model, demo.patient)
+    >>> bool(abs(prediction.evidence.sum() + prediction.baseline - prediction.verdict.score) < 0.001)
+    True
     """
 
     verdict: Verdict
     evidence: np.ndarray
     baseline: float
     map: Volume | None
-    neutral: float
+    map_kind: MapKind
     tables: dict[str, Table]
     placement: Placement
     notes: list[str]
     in_training: bool = False
 
     @property
+    def neutral(self) -> float:
+        """The map's value where there is no evidence."""
+        return self.map_kind.neutral
+
+    @property
     def to_reference(self) -> np.ndarray:
         """The matrix that takes the scan's RAS millimetres to the reference's."""
         return np.linalg.inv(self.placement.to_scan)
-
-
-class Predictor(Protocol):
-    """A BrainHMAX model, or a KeypointKDE database with a label chosen."""
-
-    @property
-    def label(self) -> Label: ...
-
-    @property
-    def method(self) -> str: ...
-
-    @property
-    def reference(self) -> Reference | None: ...
-
-    @property
-    def describer(self) -> Describer: ...
-
-    def explain(
-        self, measured: Arrays, name: str, subject: str, with_map: bool, with_tables: bool
-    ) -> Prediction:
-        """Judge a measured scan. `name` is its ID, and `subject` who it is of, if known."""

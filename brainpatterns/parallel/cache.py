@@ -45,16 +45,15 @@ def file_digest(files: Iterable[Path]) -> str:
 
 
 @cache
-def _engine_digest() -> str:
+def engine_digest() -> str:
     """Any change to the code may change results, whether or not the version number says so."""
     package = Path(__file__).parents[1]
-    parts = ("cohort", "imaging", "learning", "hmax", "keypoints", "evaluation")
-    return file_digest(sorted(file for part in parts for file in (package / part).glob("*.py")))
+    return file_digest(sorted(package.rglob("*.py")))
 
 
 def cached(key: str, compute: Callable[[], Arrays]) -> Arrays:
     """The arrays kept under `key`, computed first if need be. A broken or full cache only costs time."""
-    path = cache_folder() / f"{digest(_engine_digest(), key)}.npz"
+    path = cache_folder() / f"{digest(engine_digest(), key)}.npz"
     with suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), path.open("rb") as stream:
         arrays = dict(np.load(stream))
         os.utime(path)

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from threadpoolctl import threadpool_limits
 
+from brainpatterns import options
 from brainpatterns.errors import InputError
 from brainpatterns.progress import Progress, silent
 
@@ -41,13 +42,21 @@ class Run:
         Whether finished subjects are kept on disk and reused.
     average_frames
         Average the frames of 4D scans instead of refusing them.
+
+    Examples
+    --------
+    >>> api.predict(model, demo.patient, run=api.Run(workers=1, cache=False)).verdict.predicted
+    'patient'
     """
 
     workers: int | None = None
     scheduler: str | None = None
-    cache: bool = True
-    average_frames: bool = False
+    cache: bool = options.CACHE.default
+    average_frames: bool = options.AVERAGE_FRAMES.default
     progress: Progress = silent
+
+    def __post_init__(self) -> None:
+        options.check_fields(self)
 
     @property
     def cores(self) -> int:
@@ -74,7 +83,7 @@ class Run:
                 if last_chance:
                     raise InputError(
                         "Worker processes keep being killed, probably for lack of memory. "
-                        "Use fewer (--workers)."
+                        f"Use fewer ({options.WORKERS})."
                     ) from error
 
     def _results(self, job: Job[T, R], items: Sequence[T], report: Callable[[], None]) -> Iterator[Any]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from brainpatterns.errors import InputError, MisfitError
 from brainpatterns.geometry.resample import resample
-from brainpatterns.geometry.volume import Grid, Volume
+from brainpatterns.geometry.volume import Grid, Volume, apply_affine
 from brainpatterns.preprocess.fit import LOWEST_FIT, MOST_MISSING, Fit
 from brainpatterns.preprocess.reference import Reference
 from brainpatterns.preprocess.registration import check_extent, quick_copy, working_copy
@@ -30,6 +30,8 @@ class Placement:
         How well the scan's anatomy matches the reference's, from 0 to 1.
     moved
         False when the scan was aligned already.
+    has_head
+        Whether the scan shows tissue around the brain, if that is known.
     strip_to
         The reference, if the scan shows tissue around the brain that its cohort's scans lack.
     """
@@ -38,6 +40,7 @@ class Placement:
     to_scan: np.ndarray
     fit: float
     moved: bool
+    has_head: bool | None = None
     strip_to: Reference | None = None
 
     def on_grid(self, grid: Grid) -> Volume:
@@ -60,6 +63,14 @@ class Placement:
         array = resample(relative, self.scan.grid, np.linalg.inv(self.to_scan)).array
         array += np.float32(background)
         return Volume(array, self.scan.affine, volume.name)
+
+    def scan_points(self, points: np.ndarray) -> np.ndarray:
+        """Where points of the reference's space lie in the scan's."""
+        return apply_affine(self.to_scan, points)
+
+    def voxel_ratio(self, grid: Grid) -> float:
+        """How many voxels of a grid in the reference's space one of the scan's covers."""
+        return float(abs(np.linalg.det(np.linalg.inv(self.to_scan @ grid.affine) @ self.scan.affine)))
 
     @cached_property
     def _outline(self) -> Volume | None:
@@ -95,9 +106,10 @@ def place(scan: Volume, reference: Reference, transform: np.ndarray | None = Non
                 f"The given transform leaves {scan.name} {offset:.0f} mm or more off the model's reference. "
                 "Correct its position and size, or leave it out to align the scan automatically."
             )
-    strip = not reference.whole_head and target.shows_head(quick, to_scan)
+    has_head = target.shows_head(quick, to_scan)
+    strip = has_head and not reference.whole_head
     moved = not np.array_equal(to_scan, np.eye(4))
-    return Placement(scan, to_scan, fit.score, moved, reference if strip else None)
+    return Placement(scan, to_scan, fit.score, moved, has_head, reference if strip else None)
 
 
 def _inverse(transform: np.ndarray) -> np.ndarray:
@@ -127,7 +139,15 @@ def _explain(name: str, fit: Fit, by_user: bool) -> str:
 
 
 def read_transform(path: str | Path) -> np.ndarray:
-    """A linear transform saved by Slicer or ITK, as the RAS matrix that Slicer shows for it."""
+    """A linear transform saved by Slicer or ITK, as the RAS matrix that Slicer shows for it.
+
+    Examples
+    --------
+    >>> import SimpleITK as sitk
+    >>> sitk.WriteTransform(sitk.TranslationTransform(3, (0, 0, -5)), "up.tfm")
+    >>> float(api.read_transform("up.tfm")[2, 3])
+    5.0
+    """
     import SimpleITK as sitk  # slow to import, and aligned scans never need it
 
     path = Path(path)

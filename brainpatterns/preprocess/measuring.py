@@ -1,4 +1,4 @@
-"""Reading, aligning and describing each scan of a cohort, once."""
+"""Reading, preparing and measuring each scan of a cohort, once."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -19,41 +19,36 @@ from brainpatterns.parallel import cache
 from brainpatterns.parallel.jobs import Run
 from brainpatterns.parallel.spool import Spool
 from brainpatterns.preprocess.alignment import Placement
+from brainpatterns.preprocess.recipe import Reading, Recipe
+from brainpatterns.preprocess.reference import build_reference
 from brainpatterns.progress import Log
 
 _REFERENCE_SCANS = 12
 
 
-class Describer(Protocol):
+class Measurer(Protocol):
     """A method's view of one input. It is sent to worker processes."""
 
     @property
     def key(self) -> str:
         """A hash of every setting that decides the result."""
 
-    def describe(self, source: VolumeSource, reading: "Reading", threads: int) -> Arrays:
+    def measure(self, source: VolumeSource, reading: Reading, threads: int) -> Arrays:
         """Named arrays, including those of `placement_arrays`."""
 
 
-@dataclass(frozen=True, eq=False)
-class Reading:
-    """`transform` takes a scan's RAS millimetres to the reference's, in place of automatic alignment."""
-
-    average_frames: bool = False
-    transform: np.ndarray | None = None
-
-    def volume(self, source: VolumeSource) -> Volume:
-        return read_volume(source, average_frames=self.average_frames)
-
-
 def placement_arrays(placement: Placement) -> dict[str, np.ndarray]:
-    """Enough to put a map back on the scan without reading it again."""
+    """Enough to put a map back on the scan without reading it again.
+
+    "acquisition" is its three voxel sizes, then 1 if it shows the head, 0 if not, and NaN if unknown.
+    """
     return {
         "scan_shape": np.array(placement.scan.array.shape),
         "scan_affine": placement.scan.affine,
         "to_scan": placement.to_scan,
         "fit": np.array(placement.fit),
         "moved": np.array(placement.moved),
+        "acquisition": np.r_[np.sort(placement.scan.grid.spacing), np.array(placement.has_head, float)],
     }
 
 
@@ -65,13 +60,13 @@ def placement_of(measured: Arrays) -> Placement:
 
 @dataclass(frozen=True, eq=False)
 class _Measuring:
-    describer: Describer
+    measurer: Measurer
     reading: Reading
     use_cache: bool
 
     @cached_property
     def _settings(self) -> str:
-        return cache.digest(self.describer.key, self.reading.average_frames, self.reading.transform)
+        return cache.digest(self.measurer.key, self.reading.average_frames, self.reading.transform)
 
     def __call__(self, source: VolumeSource, threads: int) -> Arrays:
         key = None
@@ -79,15 +74,15 @@ class _Measuring:
             with suppress(OSError, ValueError):  # The reader will say what is wrong with the file.
                 key = self._settings + cache.file_digest(source_files(source))
         if key is None:
-            return self.describer.describe(source, self.reading, threads)
-        return cache.cached(key, lambda: self.describer.describe(source, self.reading, threads))
+            return self.measurer.measure(source, self.reading, threads)
+        return cache.cached(key, lambda: self.measurer.measure(source, self.reading, threads))
 
 
 def measure(
-    describer: Describer, sources: Sequence[VolumeSource], run: Run, transform: np.ndarray | None = None
+    measurer: Measurer, sources: Sequence[VolumeSource], run: Run, transform: np.ndarray | None = None
 ) -> Iterator[Arrays | InputError]:
-    """Yield each input's description in order, or why it has none."""
-    job = _Measuring(describer, Reading(run.average_frames, transform), run.cache)
+    """Yield each input's measurements in order, or why it has none."""
+    job = _Measuring(measurer, Reading(run.average_frames, transform), run.cache)
     limit = cache.size_limit()
     for done, result in enumerate(run.map(job, sources, "Measuring scans")):
         if run.cache and done % 500 == 0:
@@ -97,10 +92,10 @@ def measure(
         cache.trim(limit)
 
 
-def measure_cohort(describer: Describer, cohort: Cohort, run: Run, log: Log) -> Iterator[tuple[int, Arrays]]:
-    """Yield the row and description of each scan that has one, and log the others."""
+def measure_cohort(measurer: Measurer, cohort: Cohort, run: Run, log: Log) -> Iterator[tuple[int, Arrays]]:
+    """Yield the row and measurements of each scan that has them, and log the others."""
     errors, moved = [], 0
-    for row, result in enumerate(measure(describer, cohort.files, run)):
+    for row, result in enumerate(measure(measurer, cohort.files, run)):
         if isinstance(result, InputError):
             errors.append(result)
             log.failures[cohort.ids[row]] = str(result)
@@ -114,28 +109,37 @@ def measure_cohort(describer: Describer, cohort: Cohort, run: Run, log: Log) -> 
 
 
 def measure_all(
-    describer: Describer, cohort: Cohort, run: Run, log: Log
+    measurer: Measurer, cohort: Cohort, run: Run, log: Log
 ) -> tuple[dict[str, np.ndarray], list[int]]:
-    """Stack descriptions whose arrays have the same shapes for every scan. Also returns their rows."""
+    """Stack measurements whose arrays have the same shapes for every scan. Also returns their rows."""
     spools: dict[str, Spool] = defaultdict(Spool)
     rows = []
-    for row, result in measure_cohort(describer, cohort, run, log):
+    for row, result in measure_cohort(measurer, cohort, run, log):
         rows.append(row)
         for name, array in result.items():
             spools[name].append(array[None])
     return {name: spool.joined() for name, spool in spools.items()}, rows
 
 
+def evenly(count: int, most: int) -> list[int]:
+    """Up to `most` positions, spread evenly over `count`."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist()
+
+
 class SampleScans(Sequence[Volume]):
     """About a dozen of a cohort's scans, evenly chosen and read on demand, to make its reference from."""
 
-    def __init__(self, files: Sequence[Path], run: Run) -> None:
+    def __init__(self, files: Sequence[VolumeSource], run: Run) -> None:
         # By name, so that the order of the table's rows does not matter.
-        ordered = sorted(files, key=lambda file: (file.name, file))
-        chosen = np.linspace(0, len(files) - 1, min(len(files), _REFERENCE_SCANS)).round().astype(int)
-        self._files = [ordered[n] for n in chosen]
-        self._reading = Reading(run.average_frames)
+        ordered = sorted(
+            files, key=lambda file: (file.name, file.parts) if isinstance(file, Path) else ("", ())
+        )
+        self._files = [ordered[n] for n in evenly(len(files), _REFERENCE_SCANS)]
+        self._average_frames = run.average_frames
         self.grids: list[Grid] = []  # of the scans read so far
+
+    def recipe(self, template: Volume | None, run: Run) -> Recipe:
+        return Recipe(build_reference(self, template, run.progress), run.average_frames)
 
     def __len__(self) -> int:
         return len(self._files)
@@ -145,6 +149,6 @@ class SampleScans(Sequence[Volume]):
     @overload
     def __getitem__(self, index: slice) -> Sequence[Volume]: ...
     def __getitem__(self, index: Any) -> Any:
-        scan = self._reading.volume(self._files[index])
+        scan = read_volume(self._files[index], average_frames=self._average_frames)
         self.grids.append(scan.grid)
         return scan

@@ -14,9 +14,9 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
 from brainpatterns.cohort.labels import Label
-from brainpatterns.evaluation.metrics import scored_rows
 from brainpatterns.geometry.resample import resample
 from brainpatterns.geometry.volume import Grid, Volume
+from brainpatterns.model.metrics import scored_rows
 from brainpatterns.model.result import Table
 
 _STYLE: dict[Any, Any] = {
@@ -133,7 +133,8 @@ def slices_png(
     grid = Grid.covering((background or overlay).grid.corners, 2.0)
     values = resample(Volume(overlay.array - neutral, overlay.affine), grid).array
     brain = resample(background, grid).array if background else np.zeros(grid.shape)
-    peak = np.unravel_index(np.abs(values).argmax(), values.shape)
+    middle = np.array(values.shape) // 2
+    peak = np.unravel_index(np.abs(values).argmax(), values.shape) if values.any() else tuple(middle)
     filled = np.flatnonzero((brain if background else values).any(axis=(0, 1)))
     levels = np.percentile(filled, [25, 42, 59, 76]).astype(int) if len(filled) else np.full(4, peak[2])
     cuts = [*enumerate(peak), *((2, level) for level in levels)]

@@ -1,106 +1,124 @@
-"""A study as one self-contained page."""
+"""A study as one self-contained page, with its figures also as files."""
 
 import base64
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Protocol
 
 import jinja2
+import numpy as np
 
-from brainpatterns.evaluation.metrics import headline
-from brainpatterns.model.result import Table
+from brainpatterns.cohort.labels import Label
+from brainpatterns.cohort.people import scans_of_people
+from brainpatterns.geometry.volume import Volume
+from brainpatterns.io.atomic import replacing
+from brainpatterns.io.export import file_stems
+from brainpatterns.model.metrics import headline, pooled_roc
+from brainpatterns.model.result import MapKind
 from brainpatterns.reports import figures
-
-if TYPE_CHECKING:
-    from brainpatterns.evaluation.findings import Findings
+from brainpatterns.reports.methods import method_table
+from brainpatterns.tables import Table
 
 _SHOWN_ROWS = 20
-_TITLES = {
-    "default": "Default method",
-    "paper": "Published method",
-    "regional": "Regional means, linear",
-    "voxels": "Voxels, linear",
-}
 _CURVE_TITLES = {"keypoints_kept": "Published method by keypoints kept", "database_size": "By database size"}
 
 
-def render_report(findings: "Findings") -> str:
+class Shown(Protocol):
+    """The part of a study's findings that is drawn or listed."""
+
+    outputs: dict[str, np.ndarray]
+    titles: dict[str, str]
+    maps: list[tuple[str, Volume]]
+    map_kind: MapKind
+    background: Volume | None
+    oriented: bool
+    tables: dict[str, Table]
+    curves: dict[str, Table]
+
+    @property
+    def label(self) -> Label: ...
+    @property
+    def better_than_chance(self) -> bool: ...
+
+
+def write_report(out: Path, shown: Shown, metrics: dict[str, Any], failures: Mapping[str, str]) -> None:
+    """Write report.html, and each of its figures in the folder "figures"."""
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
     environment.filters["shown"] = _shown
-    methods = findings.metrics["methods"]
-    main = [name for name in methods if name.split()[0] in _TITLES]
-    tables = findings.tables
-    return environment.get_template("study.html.jinja").render(
-        metrics=findings.metrics,
-        headline=headline(methods[findings.method]),
-        failures=findings.log.failures,
-        results=method_table(findings.metrics, main),
-        feature_sets=method_table(findings.metrics, [name for name in methods if name not in main]),
-        classes=_class_table(methods[findings.method]),
-        plots=[_embedded(svg, "svg+xml") for svg in _plots(findings, main)],
-        maps=[_embedded(png, "png") for png in _maps(findings)],
-        is_posterior=findings.neutral == 0.5,
-        groups=tables["groups"],
-        **{name: _head(tables.get(name, {})) for name in ("regions", "paper_weights", "keypoints")},
+    methods, own = metrics["methods"], metrics["methods"][metrics["method"]]
+    plots, maps = _plots(shown, metrics), _maps(shown)
+    page = environment.get_template("study.html.jinja").render(
+        metrics=metrics,
+        headline=headline(own),
+        size=scans_of_people(**metrics["sample"]),
+        failures=failures,
+        results=method_table(methods, {name: shown.titles[name] for name in methods if name in shown.titles}),
+        feature_sets=method_table(methods, {name: name for name in methods if name not in shown.titles}),
+        classes=_class_table(own),
+        plots=[_embedded(svg, "svg+xml") for svg in plots.values()],
+        maps=[_embedded(png, "png") for png in maps.values() if shown.better_than_chance],
+        is_posterior=shown.map_kind is MapKind.POSTERIOR,
+        **{name: shown.tables.get(name) for name in ("groups", "subgroups")},
+        **{name: _head(shown.tables.get(name, {})) for name in ("regions", "paper_weights", "keypoints")},
     )
-
-
-def method_table(metrics: dict[str, Any], names: list[str]) -> Table:
-    """A row for each of these methods, with the columns that any of them has."""
-    rows = []
-    for name in names:
-        own, (kind, _, rest) = metrics["methods"][name], name.partition(" ")
-        low, high = own.get("auc_interval") or own.get("mae_interval") or (None, None)
-        row = {
-            "Method": f"{_TITLES.get(kind, kind)} {rest}".strip(),
-            "Scans": own["scans"],
-            "AUC": own.get("auc"),
-            "Mean absolute error": own.get("mae"),
-            "95% interval": None if low is None else f"{low:.3f} to {high:.3f}",
-            "Correlation": own.get("correlation"),
-            "Within the 90% interval": own.get("interval_coverage"),
-            "Accuracy": own.get("accuracy"),
-            "Balanced accuracy": own.get("balanced_accuracy"),
-            "Recall (TP rate)": own.get("recall"),
-            "FP rate": own.get("false_positive_rate"),
-            "Precision": own.get("precision"),
-            "DeLong z": own.get("delong", {}).get("z"),
-            "DeLong p": own.get("delong", {}).get("p"),
-        }
-        rows.append(row)
-    columns = {heading: [row[heading] for row in rows] for heading in (rows[0] if rows else ())}
-    return {heading: cells for heading, cells in columns.items() if any(cell is not None for cell in cells)}
+    files = {f"figures/{name}.svg": svg for name, svg in plots.items()}
+    files |= {f"figures/group_{name}_map.png": png for name, png in maps.items()}
+    for name, content in (files | {"report.html": page.encode(errors="replace")}).items():
+        with replacing(out / name) as stream:
+            stream.write(content)
 
 
 def _class_table(own: dict[str, Any]) -> Table:
-    classes = own.get("classes", {})
-    headings = {"recall": "Recall (TP rate)", "false_positive_rate": "FP rate", "precision": "Precision"}
+    """The confusion matrix, with each class's rates beside it."""
+    classes, confusion = own.get("classes", {}), own.get("confusion", {})
+    called = {f"Called {name}": [row[name] for row in confusion.values()] for name in confusion}
+    headings = {"recall": "Recall", "false_positive_rate": "FP rate", "precision": "Precision"}
     rates = {heading: [each[key] for each in classes.values()] for key, heading in headings.items()}
-    return {"Class": list(classes)} | rates if classes else {}
+    return {"Actual class": list(classes)} | called | rates if classes else {}
 
 
-def _plots(findings: "Findings", names: list[str]) -> list[bytes]:
-    label, outputs = findings.study.label, findings.outputs[findings.method]
+def _plots(shown: Shown, metrics: dict[str, Any]) -> dict[str, bytes]:
+    label, outputs = shown.label, shown.outputs[metrics["method"]]
     if not label.classes:
-        plots = [figures.scatter_svg(label, outputs)]
+        plots = {"estimates": figures.scatter_svg(label, outputs)}
     else:
-        curves = {
-            name: findings.roc(name) for name in names if findings.metrics["methods"][name]["auc"] is not None
+        names = [
+            name
+            for name, own in metrics["methods"].items()
+            if name in shown.titles and own["auc"] is not None
+        ]
+        plots = (
+            {"roc": figures.roc_svg({name: pooled_roc(label, shown.outputs[name]) for name in names})}
+            if names
+            else {}
+        )
+        plots |= {
+            "scores": figures.histogram_svg(label, outputs),
+            "calibration": figures.calibration_svg(label, outputs),
         }
-        plots = [figures.roc_svg(curves)] if curves else []
-        plots += [figures.histogram_svg(label, outputs), figures.calibration_svg(label, outputs)]
-    return plots + [figures.curve_svg(table, _CURVE_TITLES[name]) for name, table in findings.curves.items()]
+    return plots | {
+        name: figures.curve_svg(table, _CURVE_TITLES[name]) for name, table in shown.curves.items()
+    }
 
 
-def _maps(findings: "Findings") -> list[bytes]:
-    *groups, (_, difference) = findings.maps
-    reach = max(figures.reach_of(volume, findings.neutral) for _, volume in groups)
+def _maps(shown: Shown) -> dict[str, bytes]:
+    """The difference first, on a scale of its own. The groups share one."""
+    neutral, (*groups, difference) = shown.map_kind.neutral, [volume for _, volume in shown.maps]
+    reaches = [max(figures.reach_of(volume, neutral) for volume in groups)] * len(groups)
+    reaches.append(figures.reach_of(difference, neutral))
+    titles = [
+        *(f'Mean evidence in "{name}"' for name, _ in shown.maps[:-1]),
+        "Where the groups are told apart",
+    ]
+    if not shown.better_than_chance:
+        titles = ["No map: the method was not shown to be better than chance"] * len(titles)
     pictures = [
-        (difference, "Where the groups are told apart", figures.reach_of(difference, findings.neutral))
+        (stem, figures.slices_png(volume, neutral, shown.background, title, reach, shown.oriented))
+        for stem, volume, title, reach in zip(
+            file_stems([name for name, _ in shown.maps]), [*groups, difference], titles, reaches, strict=True
+        )
     ]
-    pictures += [(volume, f'Mean evidence in "{name}"', reach) for name, volume in groups]
-    return [
-        figures.slices_png(volume, findings.neutral, findings.background, title, reach, findings.oriented)
-        for volume, title, reach in pictures
-    ]
+    return dict([pictures[-1], *pictures[:-1]])
 
 
 def _head(table: Table) -> Table:

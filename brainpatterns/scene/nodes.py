@@ -1,5 +1,6 @@
 """The nodes that hold a module's results, which a rerun reuses."""
 
+import json
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
@@ -12,6 +13,7 @@ Node: TypeAlias = Any
 OWNER = "BrainPatterns.Owner"
 # Likewise, on the maps and tables that the panel offers to show.
 LISTED = "BrainPatterns.Listed"
+_RECORD = "BrainPatterns.Record"
 
 
 class Results:
@@ -47,6 +49,16 @@ class Results:
     def remove(self, *nodes: Node | None) -> None:
         for node in filter(None, nodes):
             self._holder.GetScene().RemoveNode(node)
+
+
+def put_record(record: dict[str, Any], *nodes: Node) -> None:
+    """Keep on each node the model and settings that it came from, so that an export can say so."""
+    for node in nodes:
+        node.SetAttribute(_RECORD, json.dumps(record))
+
+
+def record_of(node: Node) -> dict[str, Any] | None:
+    return json.loads(node.GetAttribute(_RECORD) or "null")
 
 
 def is_scan(node: Node | None) -> bool:

@@ -77,4 +77,8 @@ def histograms(cohort: Mapping[str, Sequence[float]], score: float, name: str) -
         (group, np.repeat(edges, 2).tolist(), np.pad(np.repeat(heights, 2), 1).tolist())
         for group, heights in counts.items()
     ]
-    return curves, (name, [score, score], [0, 1.4 * max(heights.max() for heights in counts.values())])
+    return curves, (
+        name,
+        [score, score],
+        [0, 1.4 * max((heights.max() for heights in counts.values()), default=1)],
+    )

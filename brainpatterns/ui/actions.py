@@ -8,9 +8,10 @@ import slicer
 from slicer.i18n import tr as _
 
 from brainpatterns.errors import InputError
+from brainpatterns.options import for_panel
 from brainpatterns.ui.binding import FORMS, load_form
 from brainpatterns.ui.jobs import Job
-from brainpatterns.ui.wording import for_panel, set_text
+from brainpatterns.ui.wording import set_text
 from brainpatterns.worker import packages
 
 # Something that must be filled in, and what to call it while it is not.

@@ -11,14 +11,14 @@ from slicer.i18n import tr as _
 from brainpatterns.errors import InputError
 from brainpatterns.geometry.volume import Volume
 from brainpatterns.scene import overlay, plots, views
-from brainpatterns.scene.nodes import Node, Results, is_scan, nodes_of
+from brainpatterns.scene.nodes import Node, Results, is_scan, nodes_of, put_record
 from brainpatterns.scene.surfaces import remove_surfaces, show_surfaces
 from brainpatterns.scene.tables import put_points, put_table
 from brainpatterns.scene.volumes import follow, hand_transform, move_by_hand, put_volume
 from brainpatterns.ui.jobs import Values
 
 _MOST_POINTS = 30
-_STUDY_TABLES = ("regions", "keypoints", "methods", "predictions")
+_STUDY_TABLES = ("regions", "keypoints", "subgroups", "methods", "predictions")
 
 
 class Display:
@@ -30,7 +30,7 @@ class Display:
     def put_prediction(self, result: Values, scan: Node) -> None:
         _check_present(scan)
         verdict, name = result["verdict"], scan.GetName()
-        unit, axis, middle = _scale_of(verdict, result["neutral"])
+        unit, axis, middle = _scale_of(verdict, result["is_posterior"])
         legend = _legend(unit, verdict["towards"], verdict["against"])
         caption = overlay.Caption(
             f"{name}: {verdict['sentence']}", result["remarks"], legend, result["neutral"], result["reach"]
@@ -40,6 +40,7 @@ class Display:
             transform.GetDisplayNode().SetEditorVisibility(False)
         breathe()
         tables = [put_table(self.results, kind, kind, table) for kind, table in result["tables"].items()]
+        put_record(result["record"], node, *tables)
         groups = [group for group in verdict["cohort"] if group != verdict["towards"]]
         groups[1:1] = verdict["cohort"].keys() & {
             verdict["towards"]
@@ -60,7 +61,7 @@ class Display:
         results, neutral = self.results, result["neutral"]
         background = result["background"] and self._put_reference(result["background"])
         groups = [name for name, _volume, _reach in result["maps"][:-1]]
-        unit, maps = _unit(neutral), []
+        unit, maps = _unit(result["is_posterior"]), []
         for number, (name, volume, reach) in enumerate(result["maps"]):
             if number == len(groups):
                 title, legend = _("group difference"), _legend(unit, _("tells apart"), _("misleads"))
@@ -80,10 +81,15 @@ class Display:
             for kind, table in result["tables"].items()
         }
         plot = self._put_study_plot(result)
-        self._present(maps[-1], tables.get("regions", tables["methods"]), plot, 1)
+        put_record(result["record"], *maps, *tables.values())
+        self._present(maps[-1] if maps else None, tables.get("regions", tables["methods"]), plot, 1)
+        if not maps:  # An earlier result's colours must not pass for this study's.
+            self.colour_map(0)
+            self.show_volumes(background, None, 0)
 
     def put_batch(self, result: Values) -> None:
         self._given.shown_table = put_table(self.results, "batch", _("batch predictions"), result["table"])
+        put_record(result["record"], self._given.shown_table)
 
     def put_alignment(self, result: Values) -> None:
         aligned = put_volume(self.results, "aligned", _("aligned scan"), result["aligned"])
@@ -169,7 +175,7 @@ class Display:
         for role in ("cohort", "study"):
             plots.link_series(self.results, role)
 
-    def _present(self, map_: Node, table: Node, plot: Node, sign: int) -> None:
+    def _present(self, map_: Node | None, table: Node, plot: Node, sign: int) -> None:
         given = self._given
         with slicer.util.NodeModify(given.parameterNode):
             given.shown_map, given.shown_table, given.shown_plot = map_, table, plot
@@ -211,17 +217,17 @@ def _check_present(scan: Node) -> None:
         raise InputError(_("The scan was removed from the scene, so its result is not shown."))
 
 
-def _scale_of(verdict: Values, neutral: float) -> tuple[str, str, float]:
+def _scale_of(verdict: Values, is_posterior: bool) -> tuple[str, str, float]:
     """What the map's values are, what the score is, and the score that speaks for neither side."""
     if verdict["probabilities"]:
-        return _unit(neutral), _("Log-odds of {group}").format(group=verdict["towards"]), 0
+        return _unit(is_posterior), _("Log-odds of {group}").format(group=verdict["towards"]), 0
     if verdict["interval"]:
-        return _unit(neutral), _("Estimate"), fmean(chain(*verdict["cohort"].values()))
+        return _unit(is_posterior), _("Estimate"), fmean(chain(*verdict["cohort"].values()))
     return _("z-score"), _("z-score of the region that deviates most"), 0
 
 
-def _unit(neutral: float) -> str:
-    return _("Posterior") if neutral else _("Evidence")
+def _unit(is_posterior: bool) -> str:
+    return _("Posterior") if is_posterior else _("Evidence")
 
 
 def _legend(unit: str, towards: str, against: str) -> str:

@@ -19,6 +19,7 @@ from slicer.i18n import tr as _
 
 import brainpatterns
 from brainpatterns.errors import Cancelled, InputError
+from brainpatterns.options import for_panel
 from brainpatterns.worker.exchange import decode, encode
 from brainpatterns.worker.stopping import GRACE_SECONDS, end_group, remove_leftovers
 
@@ -63,7 +64,7 @@ class Job:
             slicer.app.processEvents()
             time.sleep(0.005)
         if self.result is None:
-            raise InputError(self.error) if self.error else Cancelled
+            raise InputError(for_panel(self.error)) if self.error else Cancelled
         return self.result
 
 

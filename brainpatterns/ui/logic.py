@@ -10,12 +10,12 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
 from brainpatterns.errors import InputError
 from brainpatterns.scene.atlases import atlas_of
-from brainpatterns.scene.nodes import LISTED, Results, nodes_of
+from brainpatterns.scene.nodes import LISTED, Results, nodes_of, record_of
 from brainpatterns.scene.tables import rows_of
 from brainpatterns.scene.volumes import to_world, volume_of
 from brainpatterns.ui.display import Display, breathe
 from brainpatterns.ui.jobs import Job, Values
-from brainpatterns.ui.parameters import items_in, path_in
+from brainpatterns.ui.parameters import items_in, path_in, phrases_in
 
 
 class SharedLogic(ScriptedLoadableModuleLogic):
@@ -82,6 +82,9 @@ class SharedLogic(ScriptedLoadableModuleLogic):
                 for name in (
                     "folder",
                     "id_column",
+                    "subject_column",
+                    "adjust",
+                    "covariates",
                     "reference",
                     "atlas_names",
                     "control",
@@ -96,8 +99,10 @@ class SharedLogic(ScriptedLoadableModuleLogic):
         return self.job("common.survey", cohort=self.cohort())
 
     def classify(self) -> Job:
-        scan = self.parameters.scan
-        return self._on_scan("common.classify", lambda result: self.display.put_prediction(result, scan))
+        scan, covariates = self.parameters.scan, phrases_in(self.parameters.covariates)
+        return self._on_scan(
+            "common.classify", lambda result: self.display.put_prediction(result, scan), covariates=covariates
+        )
 
     def check_alignment(self) -> Job:
         return self._on_scan("common.align", lambda result: self.display.put_alignment(result))
@@ -113,9 +118,10 @@ class SharedLogic(ScriptedLoadableModuleLogic):
             "common.batch",
             lambda result: self.display.put_batch(result),
             predictor=self.predictor(),
-            inputs={"inputs": [file or folder], "folder": folder, "id_column": self.cohort()["id_column"]},
+            inputs={"inputs": [file or folder], "folder": folder, **self._headings()},
             out=path_in(given.batch_output),
             options={
+                "covariates": phrases_in(given.batch_covariates),
                 "maps": given.batch_maps,
                 "tables": given.batch_tables,
                 "aligned": given.batch_aligned,
@@ -124,15 +130,17 @@ class SharedLogic(ScriptedLoadableModuleLogic):
         )
 
     def export(self) -> Job:
-        """Write every map as NIfTI and every table as CSV."""
+        """Write every map as NIfTI and every table as CSV, and what made them."""
 
         def listed(class_name: str) -> list[Any]:
             return [node for node in nodes_of(class_name) if node.GetAttribute(LISTED) == self.moduleName]
 
         tables = {node.GetName(): rows_of(node) for node in listed("vtkMRMLTableNode")}
+        results = [*listed("vtkMRMLScalarVolumeNode"), *listed("vtkMRMLTableNode")]
         return self.job(
             "common.export",
             out=path_in(self.parameters.export_folder),
+            records={node.GetName(): record_of(node) for node in results},
             maps={node.GetName(): volume_of(node) for node in listed("vtkMRMLScalarVolumeNode")},
             tables={
                 name: {heading: [row[heading] for row in rows] for heading in rows[0]}
@@ -150,10 +158,11 @@ class SharedLogic(ScriptedLoadableModuleLogic):
 
     def cohort(self) -> Values:
         given = self.parameters
+        return {"table": path_in(given.table), "folder": path_in(given.folder), **self._headings()}
+
+    def _headings(self) -> Values:
         return {
-            "table": path_in(given.table),
-            "folder": path_in(given.folder),
-            "id_column": given.id_column.strip() or None,
+            name: self.parameters.getValue(name).strip() or None for name in ("id_column", "subject_column")
         }
 
     def label(self) -> Values | None:
@@ -167,7 +176,7 @@ class SharedLogic(ScriptedLoadableModuleLogic):
             "control": given.control.strip() or None,
             "threshold": threshold,
             "as_classes": given.as_classes,
-            # Only semicolons, since a number may have a decimal comma.
+            # Only semicolons, since a heading or a number may have a comma.
             "where": [part.strip() for part in given.where.split(";") if part.strip()],
         }
         return choice if given.label else None
@@ -176,14 +185,15 @@ class SharedLogic(ScriptedLoadableModuleLogic):
         given = self.parameters
         return atlas_of(given.atlas) | {"table": path_in(given.atlas_names)} if given.atlas else None
 
-    def method(self) -> str:
-        return "paper" if self.parameters.as_published else "default"
+    def shared_settings(self) -> Values:
+        """What both methods' settings have."""
+        given = self.parameters
+        return {"method": "paper" if given.as_published else "default", "adjust": items_in(given.adjust)}
 
     def study_job(self, task: str, quick: bool, **arguments: Any) -> Job:
         given = self.parameters
         plain = ("folds", "seed", "balance", "shuffle", "export_features")
         study = {name: given.getValue(name) for name in plain} | {
-            "adjust": items_in(given.adjust),
             "match": items_in(given.match),
             "hold_out": given.hold_out.strip() or None,
             "test": path_in(given.test_table),
@@ -194,10 +204,10 @@ class SharedLogic(ScriptedLoadableModuleLogic):
             task, lambda result: self.display.put_study(result), out=out, study=study, **arguments
         )
 
-    def _on_scan(self, task: str, apply: Callable[[Values], None]) -> Job:
+    def _on_scan(self, task: str, apply: Callable[[Values], None], **more: Any) -> Job:
         given = self.parameters
         return self.job(
-            task, apply, predictor=self.predictor(), scan=volume_of(given.scan), by_hand=given.by_hand
+            task, apply, predictor=self.predictor(), scan=volume_of(given.scan), by_hand=given.by_hand, **more
         )
 
 

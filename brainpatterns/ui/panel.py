@@ -15,11 +15,13 @@ from brainpatterns.scene.nodes import OWNER, nodes_of
 from brainpatterns.scene.views import active_scan
 from brainpatterns.ui.actions import Actions, Need
 from brainpatterns.ui.binding import bind, load_form, offer
+from brainpatterns.ui.controls import CONTROLS
 from brainpatterns.ui.jobs import Job, Values
 from brainpatterns.ui.logic import SharedLogic
 from brainpatterns.ui.parameters import path_in
 from brainpatterns.ui.preview import Preview
 from brainpatterns.ui.result_section import ResultSection
+from brainpatterns.ui.wording import set_text
 
 
 class SharedWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
@@ -29,6 +31,7 @@ class SharedWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         VTKObservationMixin.__init__(self)
         self._bound: tuple[Any, int] | None = None
         self._seen: set[str | None] = set()
+        self.model: Values = {}  # what the worker last said of the chosen model
         self.previews: list[Preview] = []
         ScriptedLoadableModuleWidget.__init__(self, parent)  # With no parent, this calls setup.
 
@@ -39,6 +42,9 @@ class SharedWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self.ui = ui = slicer.util.childWidgetVariables(form)
         for box in slicer.util.findChildren(form, className="qMRMLNodeComboBox"):
             box.setMRMLScene(slicer.mrmlScene)
+        for name, option in CONTROLS.items():
+            if hasattr(ui, name):
+                getattr(ui, name).toolTip = _(option.help)
         self.logic: Any = self.logic_class()
         self.actions = Actions(ui, self._on_change)
         self._result = ResultSection(ui, self.logic)
@@ -119,6 +125,14 @@ class SharedWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
             given.label = next(iter(summary["counts"]), "")
         offer(self.ui.label, columns)
 
+    def show_card(self, summary: Values) -> None:
+        self.model = summary if "card" in summary else {}
+        self._on_change()
+
+    def covariate_names(self) -> list[str]:
+        """Those that classifying a scan needs the values of."""
+        return self.model.get("covariates", [])
+
     def saving(self, path: str | None, make: Callable[[], Job]) -> Job | None:
         """The job, unless it would replace a file that the user wants to keep."""
         question = _("{path} exists. Replace it?").format(path=path)
@@ -135,6 +149,11 @@ class SharedWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
     def refresh(self) -> None:
         self.actions.refresh()
         self._result.refresh()
+        ui, needed = self.ui, self.covariate_names()
+        set_text(ui.card, self.model.get("card", ""))
+        ui.card_group.visible = bool(self.model)
+        ui.covariates.placeholderText = "; ".join(f"{name}=…" for name in needed)
+        ui.covariates.visible = ui.covariates_title.visible = bool(needed or self.logic.parameters.covariates)
         self.ui.report_button.enabled = self._report_url() is not None
         for preview in () if self.actions.missing else self.previews:
             preview.refresh()
@@ -163,7 +182,8 @@ class SharedWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
 
     def _choose_scan(self, scan: Any) -> None:
         given = self.logic.parameters
-        given.scan, given.by_hand = scan, False
+        # The last person's age must not be taken for this one's.
+        given.scan, given.by_hand, given.covariates = scan, False, ""
         self._seen.add(scan and scan.GetID())
 
     def _on_close(self, *event: Any) -> None:

@@ -13,14 +13,24 @@ from slicer import (
 )
 from slicer.parameterNodeWrapper import WithinRange
 
+from brainpatterns.options import CACHE, FOLDS, MAPS, SEED, WORKERS, Option
+
+
+def within(option: Option) -> WithinRange:
+    """The option's own range. If it may be left unset, a control shows that as 0."""
+    assert option.limits is not None
+    return WithinRange(0 if option.default is None else option.limits[0], option.limits[1])
+
 
 class SharedParameters:
     scan: vtkMRMLScalarVolumeNode
     by_hand: bool
+    covariates: str
 
     table: str
     folder: str
     id_column: str
+    subject_column: str
     reference: str
     save_as: str
     atlas: vtkMRMLScalarVolumeNode | vtkMRMLSegmentationNode | None
@@ -32,11 +42,11 @@ class SharedParameters:
     split_at: str
     as_classes: bool
     where: str
+    adjust: str
 
     study_folder: str
-    folds: Annotated[int, WithinRange(2, 1000)] = 10
-    seed: Annotated[int, WithinRange(0, 1_000_000)]
-    adjust: str
+    folds: Annotated[int, within(FOLDS)] = FOLDS.default
+    seed: Annotated[int, within(SEED)] = SEED.default
     balance: bool
     match: str
     hold_out: str
@@ -47,15 +57,16 @@ class SharedParameters:
     batch_file: str
     batch_folder: str
     batch_output: str
-    batch_maps: bool = True
+    batch_covariates: str
+    batch_maps: bool = MAPS.default
     batch_tables: bool
     batch_aligned: bool
     batch_transform: vtkMRMLTransformNode
 
     average_frames: bool
-    workers: Annotated[int, WithinRange(0, 1024)]
+    workers: Annotated[int, within(WORKERS)]
     scheduler: str
-    use_cache: bool = True
+    use_cache: bool = CACHE.default
 
     shown_map: vtkMRMLScalarVolumeNode
     shown_table: vtkMRMLTableNode
@@ -70,6 +81,11 @@ class SharedParameters:
 def items_in(text: str) -> list[str]:
     """A list typed with commas or semicolons between its items."""
     return [item.strip() for item in re.split("[,;]", text) if item.strip()]
+
+
+def phrases_in(text: str) -> list[str]:
+    """Items such as age=71,5; sex=F. A comma separates them only where a name and a sign follow."""
+    return [item.strip() for item in re.split(r";|,\s*(?=[^\W\d][\w ]*[!=<>])", text) if item.strip()]
 
 
 def path_in(text: str, suffix: str = "") -> str | None:

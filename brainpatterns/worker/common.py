@@ -6,9 +6,15 @@ from pathlib import Path
 import numpy as np
 
 from brainpatterns import api
-from brainpatterns.evaluation.metrics import headline
+from brainpatterns.cohort.covariates import read_covariates
+from brainpatterns.cohort.people import named_people, scans_of_people
 from brainpatterns.io.export import file_stems, write_table
+from brainpatterns.io.record import write_record
+from brainpatterns.model.metrics import headline
+from brainpatterns.model.result import MapKind
+from brainpatterns.options import REFERENCE
 from brainpatterns.parallel import cache
+from brainpatterns.preprocess.recipe import Reading
 from brainpatterns.text import listing
 from brainpatterns.worker.context import Context
 from brainpatterns.worker.loading import Values, predictor_of
@@ -33,12 +39,16 @@ def survey(context: Context, cohort: Values) -> Values:
     lines = [f"{name}: {text}" for name, text in summary["counts"].items()]
     if len(lines) > _MOST_COLUMNS:
         lines[_MOST_COLUMNS:] = [f"Also {listing(list(summary['counts'])[_MOST_COLUMNS:])}."]
-    return told("\n".join([f"{len(found)} subjects are matched to files.", *lines]), api.Log(notes)) | summary
+    size = scans_of_people(len(found), len(set(named_people(found.persons))))
+    return told("\n".join([f"{size} are matched to files.", *lines]), api.Log(notes)) | summary
 
 
-def classify(context: Context, predictor: Values, scan: api.Volume, by_hand: bool) -> Values:
-    judge = predictor_of(context, predictor)
-    prediction = api.predict(judge, scan, transform=np.eye(4) if by_hand else None, run=context.run)
+def classify(
+    context: Context, predictor: Values, scan: api.Volume, by_hand: bool, covariates: list[str]
+) -> Values:
+    judge, known = predictor_of(context, predictor), read_covariates(covariates)
+    transform = np.eye(4) if by_hand else None
+    prediction = api.predict(judge, scan, transform=transform, covariates=known, run=context.run)
     assert prediction.map is not None
     how = "by hand" if by_hand else "automatically" if prediction.placement.moved else "already"
     notes = [
@@ -50,6 +60,8 @@ def classify(context: Context, predictor: Values, scan: api.Volume, by_hand: boo
         "verdict": asdict(prediction.verdict),
         "map": prediction.map,
         "neutral": prediction.neutral,
+        "is_posterior": prediction.map_kind is MapKind.POSTERIOR,
+        "record": {"model": judge.record, "settings": {"covariates": known, "by_hand": by_hand}},
         "reach": reach([prediction.map], prediction.neutral),
         "tables": prediction.tables,
         "remarks": list(filter(None, notes)),
@@ -59,41 +71,49 @@ def classify(context: Context, predictor: Values, scan: api.Volume, by_hand: boo
 def align(context: Context, predictor: Values, scan: api.Volume, by_hand: bool) -> Values:
     """The reference, and the scan aligned to it. A scan that is refused stays where it lies."""
     judge = predictor_of(context, predictor)
-    if judge.reference is None:
-        raise api.InputError("This database has no reference image. Build it again with one (--reference).")
-    reply = {"reference": judge.reference.template, "aligned": scan, "to_reference": np.eye(4)}
+    if (reference := judge.recipe.reference) is None:
+        raise api.InputError(f"This database has no reference image. Build it again with one ({REFERENCE}).")
+    reply = {"reference": reference.template, "aligned": scan, "to_reference": np.eye(4)}
     try:
-        transform = np.eye(4) if by_hand else None
-        found = api.predict(
-            judge, scan, transform=transform, with_map=False, with_tables=False, run=context.run
+        found = judge.recipe.prepare(
+            scan, Reading(context.run.average_frames, np.eye(4) if by_hand else None)
         )
     except api.MisfitError as error:
         return reply | {"failures": [str(error)]}
     return reply | {
-        "aligned": api.aligned_scan(judge, scan, found.to_reference, context.run),
-        "to_reference": found.to_reference,
-        "message": f"The fit is {found.placement.fit:.2f} out of 1. The scan is green, over the reference.",
+        "aligned": found.on_grid(reference.template.grid),
+        "to_reference": np.linalg.inv(found.to_scan),
+        "message": f"The fit is {found.fit:.2f} out of 1. The scan is green, over the reference.",
     }
 
 
 def batch(context: Context, predictor: Values, inputs: Values, out: str, options: Values) -> Values:
-    judge = predictor_of(context, predictor)
+    judge, options = (
+        predictor_of(context, predictor),
+        options | {"covariates": read_covariates(options["covariates"])},
+    )
     with context.staged_folder(out) as staging:
         done = api.predict_batch(judge, api.gather_inputs(**inputs), staging, run=context.run, **options)
     message = f"Classified {len(done.sentences)} scans into {out}."
     if done.metrics:
         message += f" On the {done.metrics['scans']} with a label: {headline(done.metrics)}"
     own = judge.log.notes if isinstance(judge, api.KeypointClassifier) else []
-    return told(message, api.Log(own + done.log.notes, done.log.failures)) | {"table": done.table}
+    return told(message, api.Log(own + done.log.notes, done.log.failures)) | {
+        "table": done.table,
+        "record": {"model": judge.record, "settings": {"covariates": options["covariates"]}},
+    }
 
 
-def export(context: Context, out: str, maps: dict[str, api.Volume], tables: Values) -> Values:
+def export(
+    context: Context, out: str, maps: dict[str, api.Volume], tables: Values, records: Values
+) -> Values:
     with context.staged_folder(out) as staging:
         for stem, volume in zip(file_stems(list(maps)), maps.values(), strict=True):
             api.write_volume(volume, staging / f"{stem}.nii.gz")
         for stem, table in zip(file_stems(list(tables)), tables.values(), strict=True):
             write_table(staging / f"{stem}.csv", table)
-    return {"message": f"Wrote {len(maps) + len(tables)} files in {out}."}
+        write_record(staging, "export", results=records)
+    return {"message": f"Wrote {len(maps) + len(tables) + 1} files in {out}."}
 
 
 def clear_cache(context: Context) -> Values:

@@ -4,15 +4,14 @@ from typing import Any
 
 from brainpatterns import api
 from brainpatterns.atlas.presets import PRESETS
+from brainpatterns.options import for_panel
 from brainpatterns.worker.context import Context
 from brainpatterns.worker.loading import Values, atlas_of, predictor_of, release_files, study_of
-from brainpatterns.worker.replies import study_reply, told
+from brainpatterns.worker.replies import card_reply, study_reply, told
 
 
-def describe(context: Context, model: str) -> Values:
-    loaded = predictor_of(context, {"model": model})
-    assert isinstance(loaded, api.HmaxModel)
-    return {"message": f"{_size(loaded)} {loaded.label.description}"}
+def card(context: Context, model: str) -> Values:
+    return card_reply(predictor_of(context, {"model": model}).card)
 
 
 def regions(context: Context, atlas: Values) -> Values:
@@ -31,7 +30,7 @@ def train(context: Context, out: str, **training: Any) -> Values:
         model, log = api.train_hmax(**_arguments(context, **training))
         model.save(staged)
         release_files()
-    return told(f"Saved {out}. {_size(model)}", log)
+    return told(f"Saved {out}. It looks in {len(model.space.regions)} regions.", log)
 
 
 def evaluate(context: Context, out: str, study: Values, other_regions: list[str], **training: Any) -> Values:
@@ -40,7 +39,7 @@ def evaluate(context: Context, out: str, study: Values, other_regions: list[str]
         arguments = _arguments(context, **training)
         findings = api.evaluate_hmax(**arguments, options=options, other_regions=other_regions)
         context.progress("Writing the report")
-        findings.save(staging)
+        findings.save(staging, for_panel)
     return study_reply(findings)
 
 
@@ -52,19 +51,15 @@ def _arguments(
     context: Context,
     cohort: Values,
     label: Values | None,
-    atlas: Values,
+    atlas: Values | None,
     reference: str | None,
     settings: Values,
 ) -> Values:
     return {
         "table": api.read_cohort(**cohort),
         "label": label and api.LabelChoice(**label),
-        "atlas": atlas_of(atlas),
+        "atlas": atlas and atlas_of(atlas),
         "reference": reference,
         "settings": api.HmaxSettings(**settings),
         "run": context.run,
     }
-
-
-def _size(model: api.HmaxModel) -> str:
-    return f"Trained on {model.settings['scans']} scans in {len(model.space.regions)} regions."

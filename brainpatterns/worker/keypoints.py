@@ -3,19 +3,24 @@
 from collections.abc import Callable
 
 from brainpatterns import api
+from brainpatterns.options import for_panel
 from brainpatterns.worker.context import Context
-from brainpatterns.worker.loading import Values, atlas_of, release_files, study_of
-from brainpatterns.worker.replies import columns_summary, study_reply, told
+from brainpatterns.worker.loading import Values, atlas_of, is_keypoint_model, release_files, study_of
+from brainpatterns.worker.replies import card_reply, columns_summary, study_reply, told
 
 
-def describe(context: Context, database: str) -> Values:
+def summary(context: Context, database: str) -> Values:
+    if is_keypoint_model(database):
+        return card_reply(api.load_model(database).card)
     opened = api.open_database(database)
-    return {"message": _size(opened)} | columns_summary(opened.columns)
+    return {"message": opened.summary} | columns_summary(opened.columns)
 
 
-def build(context: Context, out: str, cohort: Values, reference: str | None) -> Values:
+def build(context: Context, out: str, cohort: Values, reference: str | None, columns: list[str]) -> Values:
     found = api.read_cohort(**cohort)
-    return _save(context, out, lambda: api.build_database(found, reference=reference, run=context.run))
+    return _save(
+        context, out, lambda: api.build_database(found, reference=reference, columns=columns, run=context.run)
+    )
 
 
 def add(context: Context, database: str, cohort: Values) -> Values:
@@ -26,6 +31,19 @@ def add(context: Context, database: str, cohort: Values) -> Values:
 def remove(context: Context, database: str, ids: list[str]) -> Values:
     return _save(
         context, database, lambda: (api.remove_subjects(api.open_database(database), ids), api.Log())
+    )
+
+
+def train(context: Context, out: str, predictor: Values) -> Values:
+    label, settings = api.LabelChoice(**predictor["label"]), api.KeypointSettings(**predictor["settings"])
+    with context.staged_file(out) as staged:
+        model, log = api.train_keypoints(
+            api.open_database(predictor["database"]), label, settings=settings, run=context.run
+        )
+        model.save(staged)
+    return told(
+        f"Saved {out}.\n{model.card}",
+        api.Log([note for note in log.notes if note not in model.card.cautions]),
     )
 
 
@@ -40,7 +58,7 @@ def evaluate(context: Context, out: str, study: Values, cohort: Values, predicto
             run=context.run,
         )
         context.progress("Writing the report")
-        findings.save(staging)
+        findings.save(staging, for_panel)
     return study_reply(findings)
 
 
@@ -57,9 +75,4 @@ def _save(context: Context, out: str, make: Callable[[], tuple[api.Database, api
         database, log = make()
         database.save(staged)
         release_files()
-    return told(f"Saved {out}. {_size(database)}", log)
-
-
-def _size(database: api.Database) -> str:
-    source = "scans" if database.space.from_scans else ".key files"
-    return f"{len(database)} subjects with {database.keypoint_count:,} keypoints, from {source}."
+    return told(f"Saved {out}. {database.summary} {database.disclosure}", log)

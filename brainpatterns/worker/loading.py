@@ -9,7 +9,8 @@ from typing import Any, TypeAlias, TypeVar
 
 from brainpatterns import api
 from brainpatterns.atlas.name_tables import tables_beside
-from brainpatterns.model.result import Predictor
+from brainpatterns.io.storage import kind_of
+from brainpatterns.model.model import Predictor
 from brainpatterns.parallel.cache import digest
 from brainpatterns.worker.context import Context
 
@@ -65,15 +66,30 @@ def study_of(values: Values, cohort: Values) -> api.StudyOptions:
     options = api.StudyOptions(**values)
     if options.test is None:
         return options
-    return replace(
-        options, test=api.read_cohort(values["test"], cohort["folder"], id_column=cohort["id_column"])
-    )
+    return replace(options, test=api.read_cohort(**cohort | {"table": values["test"]}))
+
+
+def is_keypoint_model(path: str) -> bool:
+    return kind_of(path) == api.KeypointModel.kind
+
+
+def _keypoint_model(values: Values) -> api.KeypointModel:
+    model = api.load_model(values["database"])
+    assert isinstance(model, api.KeypointModel)
+    return model.with_atlas(values["atlas"] and atlas_of(values["atlas"]))
 
 
 def predictor_of(context: Context, values: Values) -> Predictor:
     """A model, or a database with its label, settings and atlas."""
     if "model" in values:
-        return _keep("model", digest(_stamp(values["model"])), lambda: api.load_model(values["model"]))
+        return _keep(
+            "model",
+            digest(_stamp(values["model"])),
+            lambda: api.load_model(values["model"], api.HmaxModel.kind),
+        )
+    if is_keypoint_model(values["database"]):
+        key = digest(_stamp(values["database"]), _atlas_key(values["atlas"]))
+        return _keep("classifier", key, lambda: _keypoint_model(values))
 
     def learn() -> api.KeypointClassifier:
         return api.KeypointClassifier(

@@ -8,7 +8,9 @@ import numpy as np
 
 from brainpatterns import api
 from brainpatterns.cohort.labels import read_label
-from brainpatterns.evaluation.metrics import headline
+from brainpatterns.model.metrics import headline, pooled_roc
+from brainpatterns.model.result import MapKind
+from brainpatterns.reports.methods import method_table
 from brainpatterns.worker.loading import Values
 
 _MOST_COUNTED = 8
@@ -17,6 +19,13 @@ _MOST_COUNTED = 8
 def told(message: str, log: api.Log) -> Values:
     failures = [f"{id_} was not used. {why}" for id_, why in log.failures.items()]
     return {"message": message, "notes": list(dict.fromkeys(log.notes)), "failures": failures}
+
+
+def card_reply(card: api.Card) -> Values:
+    """Its gist for under the file's name, and all of it."""
+    entries = card.entries()
+    gist = f"Predicts {entries['Predicts']}. Trained on {card.size}."
+    return {"message": gist, "card": str(card), "covariates": card.adjusted_for}
 
 
 def columns_summary(columns: Mapping[str, Sequence[str]]) -> Values:
@@ -40,21 +49,31 @@ def reach(volumes: Sequence[api.Volume], neutral: float) -> float:
 
 
 def study_reply(findings: api.Findings) -> Values:
-    from brainpatterns.reports.study import method_table  # It brings matplotlib, which is slow to load.
-
     methods: dict[str, Any] = findings.metrics["methods"]
     *groups, difference = [volume for _, volume in findings.maps]
     # The groups share a scale, so that they can be compared.
     reaches = [reach(groups, findings.neutral)] * len(groups) + [reach([difference], findings.neutral)]
     log = api.Log(findings.metrics["warnings"] + findings.log.notes, findings.log.failures)
-    tables = {name: table for name, table in findings.tables.items() if name in ("regions", "keypoints")}
-    # The paper's many feature sets have a hyphen in their names, and are left to the table.
-    plotted = [name for name, own in methods.items() if "-" not in name and own.get("auc") is not None]
+    tables = {
+        name: table
+        for name, table in findings.tables.items()
+        if name in ("regions", "keypoints", "subgroups") and any(table.values())
+    }
+    titles = {name: findings.titles.get(name, name) for name in methods}
+    maps = [(*named, each) for named, each in zip(findings.maps, reaches, strict=True)]
+    # The paper's many feature sets are left to the table.
+    plotted = [
+        name for name, own in methods.items() if name in findings.titles and own.get("auc") is not None
+    ]
     return told(headline(methods[findings.method]), log) | {
-        "maps": [(*named, each) for named, each in zip(findings.maps, reaches, strict=True)],
+        "maps": maps if findings.better_than_chance else [],
+        "is_posterior": findings.map_kind is MapKind.POSTERIOR,
+        "record": findings.record,
         "neutral": findings.neutral,
         "background": findings.background,
-        "tables": tables
-        | {"methods": method_table(findings.metrics, list(methods)), "predictions": findings.predictions()},
-        "roc": [(f"{name} (AUC {methods[name]['auc']:.2f})", *findings.roc(name)) for name in plotted],
+        "tables": tables | {"methods": method_table(methods, titles), "predictions": findings.predictions()},
+        "roc": [
+            (f"{name} (AUC {methods[name]['auc']:.2f})", *pooled_roc(findings.label, findings.outputs[name]))
+            for name in plotted
+        ],
     }

@@ -25,6 +25,11 @@ def extract_keypoints(volume: Volume, *, threads: int = 1) -> Keypoints:
 
     Resample it first if its voxels are not cubes of the size that the keypoints are compared at.
     The result does not depend on `threads`.
+
+    Examples
+    --------
+    >>> api.extract_keypoints(api.read_volume(demo.patient)).descriptor.shape[1]
+    64
     """
     every, _ = extract_all(volume, threads)
     return every[every.is_blob]

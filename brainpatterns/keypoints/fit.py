@@ -1,4 +1,4 @@
-"""What keypoints alone tell about a scan: whether it lies where a database's do, and whose it is."""
+"""Whether a scan lies where a cohort's do, as far as keypoints alone can tell."""
 
 from dataclasses import dataclass
 
@@ -8,27 +8,51 @@ from brainpatterns.errors import MisfitError
 from brainpatterns.io.storage import arrays_of
 from brainpatterns.keypoints.database import Database
 from brainpatterns.keypoints.neighbours import Index, Points
+from brainpatterns.preprocess.measuring import evenly
 
-_PANEL_SUBJECTS = 16
+_SAMPLED_SUBJECTS = 16
+_MOST_AVERAGES = 8000
+_AVERAGED_PEOPLE = 4
 _PROBES = 250
 _CLOSE_MM = 7.0
 LOWEST_FIT = 0.2
 _LARGEST_SHIFT_MM = 4.0  # aligned brains come out at about 1
-_LEAST_OF_A_HALF = 0.25  # of the share of keypoints that the panel has there
+_LEAST_OF_A_HALF = 0.25  # of the share of keypoints that the sample has there
 
 
 @dataclass(frozen=True, eq=False)
-class Panel:
-    """A few of a database's subjects, to check the position of others against."""
+class KeypointSample:
+    """Keypoints typical of a cohort, to check the position of others against."""
 
     index: Index
 
     @classmethod
-    def of(cls, database: Database) -> "Panel":
-        subjects = database.sample(_PANEL_SUBJECTS)
+    def of_members(cls, database: Database) -> "KeypointSample":
+        subjects = np.array(evenly(len(database), _SAMPLED_SUBJECTS))
         parts = [arrays_of(database.points(subject)) for subject in subjects]
         points = Points(**{name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
         return cls(Index.build(points, np.repeat(subjects, database.sizes[subjects])))
+
+    @classmethod
+    def averaged(cls, database: Database, threads: int = 1) -> "KeypointSample":
+        """Each keypoint is the mean of look-alikes in several people, so that a model may hold it."""
+        seeds = cls.of_members(database).index.points
+        seeds = seeds[:: -(-len(seeds) // _MOST_AVERAGES)]
+        rows = database.index.search(seeds, database.weight, 8 * _AVERAGED_PEOPLE, threads=threads)
+        whose = np.where(rows < 0, -1, database.people[database.index.subject[rows]])
+        first_of_person = ~np.tril(whose[:, :, None] == whose[:, None, :], -1).any(axis=2) & (rows >= 0)
+        turn = np.cumsum(first_of_person, axis=1) * first_of_person
+        taken = (turn > 0) & (turn <= _AVERAGED_PEOPLE)
+        enough = taken.sum(axis=1) == _AVERAGED_PEOPLE
+        alike = database.index.points[rows[enough][taken[enough]].reshape(-1, _AVERAGED_PEOPLE)]
+        ranks = alike.descriptor.mean(axis=1).argsort(axis=1).argsort(axis=1).astype(np.uint8)
+        return cls.of(
+            Points(alike.position.mean(axis=1), alike.scale.mean(axis=1), alike.is_maximum[:, 0], ranks)
+        )
+
+    @classmethod
+    def of(cls, points: Points) -> "KeypointSample":
+        return cls(Index.build(points, np.zeros(len(points), int)))
 
     def check(self, points: Points, name: str, subject: int = -1) -> float:
         """The share of keypoints whose closest look-alike nearby is in the same place, if it is enough.
@@ -37,8 +61,8 @@ class Panel:
         """
         probes = _probes(points)
         members = self.index.subject
-        pool = np.arange(members.max() + 1) != subject if subject in members else None
-        best = self.index.search(probes, 0.0, 1, pool=pool)[:, 0]
+        others = np.arange(members.max() + 1) != subject if subject in members else None
+        best = self.index.search(probes, 0.0, 1, eligible=others)[:, 0]
         offsets = (self.index.points.position[best] - probes.position)[best >= 0]
         fit = float(np.sum(np.linalg.norm(offsets, axis=1) < _CLOSE_MM) / len(probes))
         above = (points.position > np.median(self.index.points.position[::16], axis=0)).mean(axis=0)
@@ -57,18 +81,6 @@ class Panel:
         return fit
 
 
-def same_scans(database: Database, points: Points, threads: int = 1) -> np.ndarray:
-    """The subjects that are this very scan, even if it came as a `.key` file then and an image now."""
-    probes = _probes(points, 40)
-    rows = database.index.search(probes, database.weight, 5, threads=threads)
-    probe, _ = np.nonzero(rows >= 0)
-    twins = database.index.points[rows[rows >= 0]]
-    in_place = np.linalg.norm(twins.position - probes.position[probe], axis=1) < 0.5
-    alike = np.linalg.norm(twins.descriptor.astype(np.float32) - probes.descriptor[probe], axis=1) < 20
-    matches = np.bincount(database.index.subject[rows[rows >= 0]][in_place & alike], minlength=len(database))
-    return np.flatnonzero(matches >= len(probes) / 2)
-
-
-def _probes(points: Points, most: int = _PROBES) -> Points:
+def _probes(points: Points) -> Points:
     # By scale, which is as good as at random and does not depend on the order of the rows.
-    return points[np.argsort(points.scale)[:: -(-len(points) // most)]]
+    return points[np.argsort(points.scale)[:: -(-len(points) // _PROBES)]]

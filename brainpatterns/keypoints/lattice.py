@@ -1,20 +1,19 @@
-"""The default method: a binned kernel density of keypoints and their shapes, with learned weights.
+"""The default features: a kernel density of keypoints and their shapes, binned on a lattice.
 
 Each keypoint is shared among the nearest nodes of a lattice that is mirrored about the midline. A node
 sums the shapes that reach it, so it also records the keypoints that a scan lacks.
 """
 
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse, special
+from scipy import sparse
 
 from brainpatterns.geometry.volume import Grid
-from brainpatterns.io.storage import Arrays, nest, unnest
-from brainpatterns.keypoints.database import Database
-from brainpatterns.keypoints.evidence import Evidence
+from brainpatterns.io.storage import Arrays
 from brainpatterns.keypoints.sift.compact import (
     DESCRIBED,
     FAINT,
@@ -23,12 +22,13 @@ from brainpatterns.keypoints.sift.compact import (
     mirrored_shapes,
     voxels_of,
 )
-from brainpatterns.learning.linear import LinearModel
+from brainpatterns.learning.examples import Layout
+from brainpatterns.preprocess.measuring import evenly
 
 # Nodes lie closer when only featExtract's few keypoints are there to tell where things are.
 _NODE_MM = {(DESCRIBED,): 6.0, (DESCRIBED, FAINT): 8.0}
 _ABSENT = 0.3  # a node's weight of "no keypoint here", which also tempers the nodes that few reach
-_SURVEYED_SUBJECTS = 60
+_SURVEYED_SCANS = 60
 _CORNERS = np.array(list(itertools.product((0, 1), repeat=3)))
 
 
@@ -45,18 +45,17 @@ class Lattice:
     kinds: tuple[int, ...]
 
     @classmethod
-    def over(cls, database: Database, with_weak: bool) -> "Lattice":
-        """The lattice points that the database's keypoints reach. No labels are involved."""
-        grid, kinds = database.space.grid, (DESCRIBED, FAINT) if with_weak else (DESCRIBED,)
-        step = _NODE_MM[kinds]
-        compact = (
-            compact_keypoints(database, subject, with_weak) for subject in database.sample(_SURVEYED_SUBJECTS)
-        )
-        position = grid.to_world(voxels_of(np.concatenate(list(compact))))
+    def over(
+        cls, grid: Grid, compact_of: Callable[[int], np.ndarray], count: int, with_weak: bool
+    ) -> "Lattice":
+        """The lattice points that the keypoints of `count` scans reach. No labels are involved."""
+        kinds = (DESCRIBED, FAINT) if with_weak else (DESCRIBED,)
+        compact = np.concatenate([compact_of(scan) for scan in evenly(count, _SURVEYED_SCANS)])
+        step, position = _NODE_MM[kinds], grid.to_world(voxels_of(compact))
         # Templates put the midline at zero, and that is more exact than the keypoints' middle.
         middle = float(np.mean(np.percentile(position[:, 0], [10, 90])))
         origin = np.r_[middle if abs(middle) > 4 else 0, np.floor(position[:, 1:].min(axis=0) / step) * step]
-        cells = np.floor(_folded(position, origin, step)).astype(int)
+        cells = np.floor(_one_sided(position, origin, step)).astype(int)
         occupied = np.zeros(cells.max(axis=0) + 2, bool)
         occupied[tuple(cells.T)] = True
         reached = np.any([np.roll(occupied, corner, (0, 1, 2)) for corner in _CORNERS], axis=0)
@@ -72,16 +71,29 @@ class Lattice:
         return int(self.nodes.max()) + 1
 
     @property
-    def blocks(self) -> list[int]:
-        """One for each kind and polarity."""
-        return [self._count * SHAPE_LENGTHS[kind] for kind in self.kinds for _ in range(2)]
+    def with_weak(self) -> bool:
+        return FAINT in self.kinds
+
+    @property
+    def layout(self) -> Layout:
+        """A block for each kind and polarity."""
+        blocks = (self._count * SHAPE_LENGTHS[kind] for kind in self.kinds for _ in range(2))
+        return Layout(tuple(blocks), mirrored=True)
+
+    @cached_property
+    def positions(self) -> np.ndarray:
+        """Of the left hemisphere's nodes, then the right's."""
+        offsets = np.argwhere(self.nodes >= 0) * self._step
+        return np.vstack([self.origin + offsets * [-1, 1, 1], self.origin + offsets])
 
     def features(self, compact: np.ndarray) -> np.ndarray:
-        """One scan's features, as (2 hemispheres, features)."""
+        """One scan's features, as `layout` says."""
         shares, shapes = self._shares(compact)
         sums = (shares.T @ shapes) / np.sqrt(shares.sum(axis=0) + _ABSENT)[:, None]
         by_kind = sums.reshape(2, len(self.kinds), -1, 8)
-        return np.hstack([by_kind[:, kind, :, : SHAPE_LENGTHS[kind]].reshape(2, -1) for kind in self.kinds])
+        return np.hstack(
+            [by_kind[:, kind, :, : SHAPE_LENGTHS[kind]].reshape(2, -1) for kind in self.kinds]
+        ).ravel()
 
     def attribute(
         self, compact: np.ndarray, weights: np.ndarray, centre: np.ndarray
@@ -96,20 +108,20 @@ class Lattice:
         expected = (by_node * self._by_node(centre)).sum(axis=1) / totals
         own = ((shares @ (by_node / np.sqrt(totals)[:, None])) * shapes).sum(axis=1) - shares @ expected
         absent = -_ABSENT * expected.reshape(2, -1, self._count).sum(axis=1).ravel()
-        offsets = np.argwhere(self.nodes >= 0) * self._step
-        position = [
-            self.grid.to_world(voxels_of(compact)),
-            self.origin + offsets * [-1, 1, 1],
-            self.origin + offsets,
-        ]
         scale = np.r_[compact["scale"].astype(float), np.full(len(absent), self._step / 2)]
-        return np.r_[own, absent].astype(float), np.vstack(position), scale
+        return (
+            np.r_[own, absent].astype(float),
+            np.vstack([self.grid.to_world(voxels_of(compact)), self.positions]),
+            scale,
+        )
 
     def _by_node(self, values: np.ndarray) -> np.ndarray:
         """Per-feature values with a row for each column of `_shares`."""
         table = np.zeros((2, len(self.kinds), 2 * self._count, 8), np.float32)
         for kind, block in zip(
-            self.kinds, np.split(values, np.cumsum(self.blocks)[1:-1:2], axis=1), strict=True
+            self.kinds,
+            np.split(values.reshape(2, -1), np.cumsum(self.layout.blocks)[1:-1:2], axis=1),
+            strict=True,
         ):
             table[:, kind, :, : SHAPE_LENGTHS[kind]] = block.reshape(2, -1, SHAPE_LENGTHS[kind])
         return table.reshape(-1, 8)
@@ -121,7 +133,7 @@ class Lattice:
         # A rim of unused points catches whatever falls outside the lattice.
         rimmed = np.pad(self.nodes, 2, constant_values=-1)
         place = np.clip(
-            _folded(position, self.origin, self._step) + 2, 0, np.array(rimmed.shape) - 1.001
+            _one_sided(position, self.origin, self._step) + 2, 0, np.array(rimmed.shape) - 1.001
         ).astype(np.float32)
         cells = place.astype(int)
         strides = np.array(rimmed.strides) // rimmed.itemsize
@@ -141,58 +153,16 @@ class Lattice:
         shapes[right] = mirrored_shapes(compact[right], int(np.abs(self.grid.affine[0, :3]).argmax()))
         return matrix, shapes / 127
 
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        return {"origin": self.origin, "nodes": self.nodes, "kinds": np.array(self.kinds)}
 
-def _folded(position: np.ndarray, origin: np.ndarray, step: float) -> np.ndarray:
+    @classmethod
+    def from_arrays(cls, grid: Grid, arrays: Arrays) -> "Lattice":
+        return cls(grid, arrays["origin"], arrays["nodes"], tuple(arrays["kinds"].tolist()))
+
+
+def _one_sided(position: np.ndarray, origin: np.ndarray, step: float) -> np.ndarray:
     """Lattice coordinates, with both hemispheres on one side."""
     place = (position - origin) / step
     place[:, 0] = np.abs(place[:, 0])
     return place
-
-
-def compact_keypoints(database: Database, subject: int, with_weak: bool) -> np.ndarray:
-    compact = database.space.compact(database.points(subject))
-    return np.concatenate([compact, database.weak_keypoints(subject)]) if with_weak else compact
-
-
-@dataclass(frozen=True, eq=False)
-class DatabaseFeatures:
-    """The subjects' features, computed as they are asked for, so that a large database streams."""
-
-    database: Database
-    lattice: Lattice
-
-    def __getitem__(self, subjects: np.ndarray) -> np.ndarray:
-        features = np.empty((len(subjects), 2, sum(self.lattice.blocks)), np.float32)
-        for row, subject in enumerate(subjects):
-            features[row] = self.lattice.features(
-                compact_keypoints(self.database, subject, FAINT in self.lattice.kinds)
-            )
-        return features
-
-
-@dataclass(frozen=True, eq=False)
-class DensityModel:
-    lattice: Lattice
-    linear: LinearModel
-
-    def evidence(self, compact: np.ndarray, focus: int | None = None) -> Evidence:
-        whole = self.linear.terms(self.lattice.features(compact), focus)
-        terms, position, scale = self.lattice.attribute(compact, whole.weights, whole.centre)
-        return Evidence(whole.scores, whole.baseline, terms, position, scale, terms[:, None])
-
-    def posterior(self, fields: np.ndarray) -> np.ndarray:
-        """The posterior given the evidence around each voxel, or for a numeric label that evidence."""
-        return special.expit(fields[0]) if self.linear.calibration.has_classes else fields[0]
-
-    def to_arrays(self) -> dict[str, np.ndarray]:
-        lattice = {
-            "origin": self.lattice.origin,
-            "nodes": self.lattice.nodes,
-            "kinds": np.array(self.lattice.kinds),
-        }
-        return lattice | nest("linear", self.linear.to_arrays())
-
-    @classmethod
-    def from_arrays(cls, grid: Grid, arrays: Arrays) -> "DensityModel":
-        lattice = Lattice(grid, arrays["origin"], arrays["nodes"], tuple(arrays["kinds"].tolist()))
-        return cls(lattice, LinearModel.from_arrays(unnest("linear", arrays)))

@@ -1,31 +1,30 @@
 """How good predictions are, and how sure that is. People, not scans, are the independent units."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy import special
+from scipy import optimize, special
 
 from brainpatterns.cohort.labels import Label
 
 RESAMPLES = 2000
-_RESAMPLES_AT_ONCE = 100
+_Z_95 = float(special.ndtri(0.975))
 
 
-def summarise(label: Label, outputs: np.ndarray, people: np.ndarray, seed: int = 0) -> dict[str, Any]:
+def summarise(
+    label: Label, outputs: np.ndarray, people: np.ndarray, seed: int = 0, cross_validated: bool = True
+) -> dict[str, Any]:
     """The metrics of the rows that have a label and `outputs` (a probability per class, or the number)."""
     rows = scored_rows(label, outputs)
     values, outputs, people = label.values[rows], outputs[rows], people[rows]
     if not label.classes:
         errors = np.abs(outputs[:, 0] - values)
-        resampled = [
-            weights @ errors / weights.sum(axis=1) for weights in _resamples(values * 0, people, seed)
-        ]
         varies = np.ptp(values) > 0 and np.ptp(outputs) > 0
         return {
             "scans": len(rows),
             "mae": float(errors.mean()),
-            "mae_interval": _interval(resampled),
+            "mae_interval": _mean_interval(errors, people, seed),
+            "bias": float(np.mean(outputs[:, 0] - values)),
             "correlation": float(np.corrcoef(outputs[:, 0], values)[0, 1]) if varies else None,
         }
     member, called = (
@@ -43,30 +42,38 @@ def summarise(label: Label, outputs: np.ndarray, people: np.ndarray, seed: int =
     metrics: dict[str, Any] = {"scans": len(rows), "auc": None}
     if len(present) > 1:
         # With more than two classes, the mean of each class against the rest.
-        def areas(weights: np.ndarray) -> np.ndarray:
-            chosen = present[-1:] if len(label.classes) == 2 else present
-            return np.mean([weighted_auc(outputs[:, n], member[:, n], weights) for n in chosen], axis=0)
-
-        metrics["auc"] = float(areas(np.ones((1, len(rows))))[0])
-        metrics["auc_interval"] = _interval([areas(weights) for weights in _resamples(values, people, seed)])
+        chosen = present[-1:] if len(label.classes) == 2 else present
+        auc = float(np.mean([_placements(outputs[:, n], member[:, n])[member[:, n]].mean() for n in chosen]))
+        sizes = np.array(
+            [[_effective_people(people[own]) for own in (member[:, n], ~member[:, n])] for n in chosen]
+        )
+        metrics |= {"auc": auc, "auc_interval": auc_interval(auc, sizes, cross_validated)}
+        metrics["better_than_chance"] = metrics["auc_interval"][0] > 0.5
     metrics["accuracy"] = float((member & called).sum() / len(rows))
     metrics["balanced_accuracy"] = float(np.mean([called[member[:, n], n].mean() for n in present]))
     metrics["brier"] = float(((outputs - member) ** 2).sum(axis=1).mean() / 2)
     if len(label.classes) == 2:
-        metrics |= rates[label.classes[1]] | {"true_positive_rate": rates[label.classes[1]]["recall"]}
-    return metrics | {"classes": rates}
+        specificity, sensitivity = (rates[name]["recall"] for name in label.classes)
+        metrics |= rates[label.classes[1]] | {"true_positive_rate": sensitivity}
+        metrics |= {"sensitivity": sensitivity, "specificity": specificity}
+    confusion = {
+        name: dict(zip(label.classes, called[own].sum(axis=0).tolist(), strict=True))
+        for name, own in zip(label.classes, member.T, strict=True)
+    }
+    return metrics | {"classes": rates, "confusion": confusion}
 
 
 def headline(own: dict[str, Any]) -> str:
     """One method's metrics in a sentence."""
+    chance = f" The permutation p is {own['permutation_p']:.2g}." if "permutation_p" in own else ""
+    chance += "" if own.get("better_than_chance", True) else " That is no better than chance."
     if "mae" in own:
         low, high = own["mae_interval"]
-        return f"The mean absolute error is {own['mae']:.3g} (95% interval {low:.3g} to {high:.3g})."
+        return f"The mean absolute error is {own['mae']:.3g} (95% interval {low:.3g} to {high:.3g}).{chance}"
     if own["auc"] is None:
         return f"The accuracy is {own['accuracy']:.0%}. Only one class was tested, so there is no AUC."
     low, high = own["auc_interval"]
     accuracy = f"and the accuracy {own['accuracy']:.0%}"
-    chance = " That is no better than chance." if low <= 0.5 else ""
     return f"The AUC is {own['auc']:.2f} (95% interval {low:.2f} to {high:.2f}), {accuracy}.{chance}"
 
 
@@ -74,15 +81,37 @@ def scored_rows(label: Label, *outputs: np.ndarray) -> np.ndarray:
     return np.flatnonzero(~np.isnan(np.column_stack([label.values, *outputs])).any(axis=1))
 
 
-def weighted_auc(scores: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The area under the ROC curve for each row of `weights`, with ties counting half."""
-    order = np.argsort(scores[~positive])
-    negatives = scores[~positive][order]
-    below = np.pad(np.cumsum(weights[:, ~positive][:, order], axis=1), ((0, 0), (1, 0)))
-    beaten = below[:, np.searchsorted(negatives, scores[positive], "left")]
-    beaten += below[:, np.searchsorted(negatives, scores[positive], "right")]
-    pairs = 2 * below[:, -1] * weights[:, positive].sum(axis=1)
-    return (beaten * weights[:, positive]).sum(axis=1) / np.where(pairs > 0, pairs, np.nan)
+def auc_interval(auc: float, sizes: np.ndarray, cross_validated: bool) -> list[float]:
+    """The true AUCs that would give this one within 1.96 standard errors (Newcombe's score interval).
+
+    `sizes` has a row of positive and negative people for each class that the AUC averages over. In
+    cross-validation every pair of people counts twice, each trained on and each tested, which doubles
+    the variance at chance. That fades as the signal grows and the folds' models agree.
+    """
+
+    def excess(true: float) -> float:
+        pairs = (1 - true) / (2 - true) + true / (1 + true)
+        variance = true * (1 - true) * np.mean((1 + (sizes.mean(axis=1) - 1) * pairs) / sizes.prod(axis=1))
+        variance *= 1 + cross_validated * (4 * true * (1 - true)) ** 2
+        return float((auc - true) ** 2 - _Z_95**2 * variance)
+
+    inside = float(np.clip(auc, 1e-9, 1 - 1e-9))
+    return [float(end if auc == end else optimize.brentq(excess, inside, end)) for end in (0.0, 1.0)]
+
+
+def _effective_people(people: np.ndarray) -> float:
+    """Fewer than their number, if some have more scans than others."""
+    scans = np.unique(people, return_counts=True)[1]
+    return float(scans.sum() ** 2 / (scans @ scans))
+
+
+def pooled_roc(label: Label, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A method's ROC curve. With more than two classes, all of them pooled."""
+    rows, classes = (
+        scored_rows(label, outputs),
+        [1] if len(label.classes) == 2 else list(range(len(label.classes))),
+    )
+    return roc_curve(outputs[rows][:, classes].ravel(), (label.values[rows, None] == classes).ravel())
 
 
 def roc_curve(scores: np.ndarray, positive: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -118,22 +147,12 @@ def _placements(scores: np.ndarray, positive: np.ndarray) -> np.ndarray:
     return shares
 
 
-def _resamples(strata: np.ndarray, people: np.ndarray, seed: int) -> Iterator[np.ndarray]:
-    """Yield how often each row is drawn, for batches of resamples of people within their strata."""
-    random = np.random.default_rng(seed)
-    _, first, person = np.unique(people, return_index=True, return_inverse=True)
-    groups = [np.flatnonzero(strata[first] == stratum) for stratum in np.unique(strata[first])]
-    for _ in range(RESAMPLES // _RESAMPLES_AT_ONCE):
-        counts = np.empty((_RESAMPLES_AT_ONCE, len(first)))
-        for group in groups:
-            counts[:, group] = random.multinomial(
-                len(group), np.full(len(group), 1 / len(group)), len(counts)
-            )
-        yield counts[:, person]
-
-
-def _interval(batches: list[np.ndarray]) -> list[float]:
-    return np.nanpercentile(np.concatenate(batches), [2.5, 97.5]).tolist()
+def _mean_interval(errors: np.ndarray, people: np.ndarray, seed: int) -> list[float]:
+    """Percentiles of the mean over resamples of people."""
+    random, person = np.random.default_rng(seed), np.unique(people, return_inverse=True)[1]
+    sums, scans = np.bincount(person, errors), np.bincount(person)
+    draws = (random.integers(len(sums), size=len(sums)) for _ in range(RESAMPLES))
+    return np.percentile([sums[drawn].sum() / scans[drawn].sum() for drawn in draws], [2.5, 97.5]).tolist()
 
 
 def _share(hits: np.ndarray, among: np.ndarray) -> float | None:

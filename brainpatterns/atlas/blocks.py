@@ -1,0 +1,23 @@
+"""Twelve plain blocks that stand in for regions when there is no atlas."""
+
+import itertools
+
+import numpy as np
+
+from brainpatterns.atlas.atlas import Atlas
+from brainpatterns.geometry.volume import Volume
+
+_PARTS = (("L", "R"), ("Back", "Middle", "Front"), ("Lower", "Upper"))
+
+
+def block_atlas(brain: Volume) -> Atlas:
+    """Cut a mask on an RAS grid into even parts along each axis."""
+    voxels = np.nonzero(brain.array)
+    parts = [
+        np.searchsorted(np.quantile(along, np.arange(1, len(names)) / len(names)), along)
+        for along, names in zip(voxels, _PARTS, strict=True)
+    ]
+    labels = np.zeros(brain.array.shape, np.int32)
+    labels[voxels] = 1 + np.ravel_multi_index(parts, [len(names) for names in _PARTS])
+    names = [f"{level}_{depth}_{side}" for side, depth, level in itertools.product(*_PARTS)]
+    return Atlas(Volume(labels, brain.affine, "the blocks"), dict(enumerate(names, start=1)))

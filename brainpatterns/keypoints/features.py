@@ -1,0 +1,161 @@
+"""The features that KeypointKDE models learn from, and where their evidence lies."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import ClassVar
+
+import numpy as np
+
+from brainpatterns import options
+from brainpatterns.atlas.atlas import Atlas, read_atlas
+from brainpatterns.errors import InputError
+from brainpatterns.geometry.volume import Grid
+from brainpatterns.io.reading import VolumeSource
+from brainpatterns.io.storage import Arrays
+from brainpatterns.keypoints.counts import MemberLists, Selection, neighbour_lists, neighbour_table
+from brainpatterns.keypoints.evidence import KeypointEvidence, spread
+from brainpatterns.keypoints.fit import KeypointSample
+from brainpatterns.keypoints.lattice import Lattice
+from brainpatterns.keypoints.significance import NeighbourPool
+from brainpatterns.keypoints.space import KeySpace, points_in
+from brainpatterns.learning.estimator import Terms
+from brainpatterns.preprocess.alignment import Placement
+from brainpatterns.preprocess.measuring import placement_of
+from brainpatterns.preprocess.recipe import Recipe
+from brainpatterns.preprocess.reference import check_atlas_fits
+from brainpatterns.tables import Table, descending
+
+_MAP_MM = 2.0
+_MAP_MARGIN_MM = 20.0
+_PRIOR_NEIGHBOURS = 5.0  # of each class at every voxel, which pulls weak evidence back to 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class InKeySpace:
+    """What both kinds of KeypointKDE features have.
+
+    `sample` checks the position of whatever comes with no scan to check. `atlas` names regions.
+    """
+
+    module: ClassVar = "KeypointKDE"
+    is_amount: ClassVar = False
+    measurer: KeySpace
+    sample: KeypointSample | None
+    atlas: Atlas | None
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.measurer.recipe
+
+    def placement(self, measured: Arrays, name: str) -> tuple[Placement, list[str]]:
+        """Where the scan lies, and notes on it. Raises MisfitError if its keypoints are out of place."""
+        placement = placement_of(measured)
+        if "weak" in measured:
+            coarser = np.cbrt(placement.scan.grid.spacing.prod()) > 1.5 * max(self.measurer.scan_spacing, 1)
+            return placement, [
+                "This scan is coarser than the cohort's. Its fewer keypoints may bias the result."
+            ] * bool(coarser)
+        if self.sample is None:
+            raise InputError(
+                f"{name} is a .key file, but this model was trained on scans, which have about ten times as "
+                "many keypoints. Give the scan itself, or use the database."
+            )
+        # Without the scan, or against another program's keypoints, only they can show a misfit.
+        fit = self.sample.check(points_in(measured), name)
+        if "key_space" in measured or not self.recipe.reference:
+            return placement_of({**measured, "fit": np.array(fit)}), []
+        return placement, []
+
+    def region_table(self, by_region: np.ndarray, field: np.ndarray) -> Table:
+        if self.atlas is None:
+            return {}
+        return descending(
+            {"region": list(self.atlas.names.values()), "evidence": by_region.tolist()}, "evidence"
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class DensityFeatures(InKeySpace):
+    """The default: the density of keypoints and their shapes on a lattice."""
+
+    lattice: Lattice
+
+    @cached_property
+    def grid(self) -> Grid:
+        return Grid.covering(self.lattice.positions, _MAP_MM, _MAP_MARGIN_MM / 2)
+
+    def vector(self, measured: Arrays) -> np.ndarray:
+        return self.lattice.features(self.measurer.compact(measured, self.lattice.with_weak))
+
+    def evidence(self, measured: Arrays, take_apart: Callable[[np.ndarray], Terms]) -> KeypointEvidence:
+        whole, compact = (
+            take_apart(self.vector(measured)),
+            self.measurer.compact(measured, self.lattice.with_weak),
+        )
+        terms, position, scale = self.lattice.attribute(compact, whole.weights, whole.expected)
+
+        def draw() -> np.ndarray:
+            return spread(terms[:, None], position, scale, self.grid)[0]
+
+        return KeypointEvidence(
+            whole.scores, terms, whole.baseline, position, points_in(measured), draw, self.atlas
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class CountFeatures(InKeySpace):
+    """As published: the one feature Γ, from the neighbours of a scan's keypoints in a database."""
+
+    members: MemberLists
+    pool: NeighbourPool
+    selection: Selection
+
+    @cached_property
+    def grid(self) -> Grid:
+        return Grid.covering(self.members.database.index.boxes.reshape(-1, 3), _MAP_MM, _MAP_MARGIN_MM)
+
+    def evidence(self, measured: Arrays, take_apart: Callable[[np.ndarray], Terms]) -> KeypointEvidence:
+        """A database's own scan comes with its row as "member", which spares a search."""
+        database, points = self.members.database, points_in(measured)
+        if "member" in measured:
+            lists = self.members.of(int(measured["member"]), self.pool.eligible)
+        else:
+            lists = neighbour_lists(database, points, self.pool.eligible, self.members.run.cores)
+        found = self.pool.bandwidths(lists)
+        chosen, whole = self.selection.mask(found), take_apart(np.array([self.selection.score(found)]))
+        # Sharing the threshold among the keypoints takes the lean towards the larger class out of each.
+        threshold = whole.baseline - float(whole.weights @ whole.expected)
+        terms = chosen * (whole.weights[0] * found.margin + threshold / max(chosen.sum(), 1))
+
+        def draw() -> np.ndarray:
+            """The log-odds of p(C | F, x), the positive share of the counted neighbours around each voxel."""
+            totals, counts = (
+                np.array(self.pool.totals),
+                np.column_stack([found.k - found.positives, found.positives]),
+            )
+            masses = chosen[:, None] * counts * (totals.mean() / totals)
+            negative, positive = spread(masses, points.position, points.scale, self.grid) + _PRIOR_NEIGHBOURS
+            return np.log(positive / negative)
+
+        baseline, table = (
+            0.0 if chosen.any() else threshold,
+            partial(neighbour_table, database, self.pool, lists),
+        )
+        return KeypointEvidence(
+            whole.scores, terms, baseline, points.position, points, draw, self.atlas, table
+        )
+
+
+def fitting_atlas(space: KeySpace, source: VolumeSource | Atlas | None) -> Atlas | None:
+    """The atlas, once it is known to lie on the cohort's brain."""
+    if source is None:
+        return None
+    atlas = read_atlas(source)
+    if space.reference is None:
+        raise InputError(
+            f"The database has no reference image, so nothing shows that {atlas.labels.name} fits it. "
+            f"Build it again with one ({options.REFERENCE}), or leave the atlas out."
+        )
+    check_atlas_fits(space.reference, atlas.labels)
+    return atlas

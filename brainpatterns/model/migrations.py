@@ -1,0 +1,79 @@
+"""Models of format 1, rearranged into today's steps. They give the scores that they always gave."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from brainpatterns.io.storage import Arrays, nest, unnest
+from brainpatterns.learning.calibration import Calibration, half_interval
+from brainpatterns.learning.estimator import Estimator
+from brainpatterns.learning.norms import Norms
+from brainpatterns.learning.steps import Adjustment, LinearScorer, NetworkScorer, Scorer, two_sided
+from brainpatterns.model.card import Card
+from brainpatterns.preprocess.recipe import Recipe
+
+_CAUTIONS = {
+    "default": "Its cohort's scores also tuned it, so they look further apart than new people's will.",
+    "paper": "Its probabilities assume the class sizes that it was trained with, not equal ones.",
+    "controls": "Its controls were judged against themselves, so with few of them its z-scores are too "
+    "large.",
+}
+
+
+def from_format_1(manifest: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
+    method, old, settings = manifest["scorer"], unnest("scorer", arrays), dict(manifest["settings"])
+    space = manifest["space"] | {"recipe": {"average_frames": False}}
+    card = Card(
+        "BrainHMAX",
+        method,
+        manifest["label"]["name"],
+        manifest["software"],
+        settings.pop("scans"),
+        settings,
+        Recipe.from_stored(space["recipe"], unnest("space/reference", arrays)).modality,
+        classes=dict.fromkeys(manifest["label"]["classes"]),
+        cautions=[
+            f"It was saved in format 1. {_CAUTIONS[method]} Train it again to mend that and fill this card."
+        ],
+    )
+    fitted = _norms(old) if method == "controls" else _estimator(old)
+    arrays = {**arrays, **old, **nest("estimator", fitted.to_arrays())}
+    return manifest | {"space": space, "covariates": [], "card": asdict(card)}, arrays
+
+
+def _norms(old: Arrays) -> Norms:
+    """Without the controls' own extremes, which no newcomer could be fairly compared with."""
+    return Norms(
+        Adjustment(old["mean"].reshape(1, -1)), old["spread"].ravel(), old["region_spread"], np.empty(0)
+    )
+
+
+def _estimator(old: Arrays) -> Estimator:
+    scorer: Scorer
+    if ridge := unnest("ridge", old):
+        centre = ridge["centre"].ravel()
+        scorer = LinearScorer(ridge["weights"].reshape(len(centre), -1), ridge["offset"])
+    else:
+        paper = unnest("classifier", old)
+        centre, spread, offset = paper["mean"], paper["spread"], two_sided(paper["bias"][0])
+        if paper["hidden_weights"].size:
+            hidden = paper["hidden_weights"] / spread[:, None]
+            scorer = NetworkScorer(hidden, paper["hidden_bias"], two_sided(paper["weights"]), offset)
+        else:
+            scorer = LinearScorer(two_sided(paper["weights"] / spread), offset)
+    calibration = _calibration(**unnest("calibration", old))
+    return Estimator(Adjustment(centre[None]), scorer, np.empty((0, len(scorer.offset))), calibration)
+
+
+def _calibration(
+    slope: np.ndarray, intercept: np.ndarray, cohort_scores: np.ndarray, cohort_values: np.ndarray
+) -> Calibration:
+    if len(intercept) == 1:
+        errors = slope * cohort_scores[:, 0] + intercept - cohort_values
+        half, sizes = half_interval(errors, len(errors)), np.array([len(errors)])
+        return Calibration(slope, intercept, np.array(half), cohort_scores, sizes)
+    sizes = np.bincount(cohort_values.astype(int), minlength=len(intercept))
+    return Calibration(
+        slope, intercept, np.array(0.0), cohort_scores[np.argsort(cohort_values, kind="stable")], sizes
+    )

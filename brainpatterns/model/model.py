@@ -1,0 +1,207 @@
+"""A fitted model, and what the two methods must each supply to it."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+
+from brainpatterns.cohort.covariates import Covariates
+from brainpatterns.cohort.labels import Label
+from brainpatterns.geometry.volume import Grid
+from brainpatterns.io import storage
+from brainpatterns.io.storage import Arrays
+from brainpatterns.learning.estimator import Estimator, Terms
+from brainpatterns.learning.examples import Examples, Layout
+from brainpatterns.model.card import Card
+from brainpatterns.model.result import MapKind, Prediction, Query, Verdict
+from brainpatterns.model.sample import Sample
+from brainpatterns.parallel.cache import digest
+from brainpatterns.preprocess.alignment import Placement
+from brainpatterns.preprocess.measuring import Measurer
+from brainpatterns.preprocess.recipe import Recipe
+from brainpatterns.progress import Progress, silent
+from brainpatterns.tables import Table
+
+
+class Evidence(Protocol):
+    """One scan's raw `scores`, and `terms` that add up to its final score with `baseline`.
+
+    `field` lays the terms on the features' grid, and `by_region` sums them. Both can be averaged over scans.
+    """
+
+    @property
+    def scores(self) -> np.ndarray: ...
+    @property
+    def terms(self) -> np.ndarray: ...
+    @property
+    def baseline(self) -> float: ...
+    @property
+    def field(self) -> np.ndarray: ...
+    @property
+    def by_region(self) -> np.ndarray: ...
+    def tables(self, placement: Placement) -> dict[str, Table]: ...
+
+
+class Features(Protocol):
+    """All that differs between the methods: how a scan is measured, and how its evidence is drawn."""
+
+    module: ClassVar[str]
+    is_amount: ClassVar[bool]  # whether the field adds up to the score
+
+    @property
+    def recipe(self) -> Recipe: ...
+    @property
+    def measurer(self) -> Measurer: ...
+    @property
+    def grid(self) -> Grid: ...
+    def placement(self, measured: Arrays, name: str) -> tuple[Placement, list[str]]: ...
+    def evidence(self, measured: Arrays, take_apart: Callable[[np.ndarray], Terms]) -> Evidence: ...
+    def region_table(self, by_region: np.ndarray, field: np.ndarray) -> Table: ...
+
+
+class Predictor(Protocol):
+    """A model, or a KeypointKDE database with a label chosen."""
+
+    @property
+    def label(self) -> Label: ...
+    @property
+    def covariates(self) -> Covariates: ...
+    @property
+    def card(self) -> Card: ...
+    @property
+    def recipe(self) -> Recipe: ...
+    @property
+    def measurer(self) -> Measurer: ...
+    @property
+    def record(self) -> dict[str, Any]: ...
+    def explain(self, measured: Arrays, query: Query) -> Prediction: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Every step from a scan to its result. Training saves it, a study tests it and a prediction runs it.
+
+    `file` is the name of the file that it was read from, if it was.
+    """
+
+    kind: ClassVar[str]
+    label: Label
+    covariates: Covariates
+    card: Card
+    features: Any
+    estimator: Any
+    file: str | None = field(default=None, kw_only=True)
+
+    @property
+    def method(self) -> str:
+        return self.card.method
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """How it was trained, and on how many "scans"."""
+        return self.card.settings | {"scans": self.card.scans}
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.features.recipe
+
+    @property
+    def reference(self) -> Any:
+        return self.recipe.reference
+
+    @property
+    def measurer(self) -> Measurer:
+        return self.features.measurer
+
+    @property
+    def map_kind(self) -> MapKind:
+        if self.features.is_amount:
+            return MapKind.AMOUNT
+        return MapKind.POSTERIOR if self.label.classes else MapKind.NEARBY
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """What an output folder says of the model that filled it."""
+        return {
+            "file": self.file,
+            "digest": digest(self.estimator.to_arrays())[:16],
+            "card": asdict(self.card),
+        }
+
+    def evidence(self, measured: Arrays, covariates: np.ndarray, focus: int | None = None) -> Evidence:
+        """For the output `focus`, or else the positive or likeliest class."""
+        features: Features = self.features
+        estimator: Estimator = self.estimator
+        return features.evidence(measured, partial(estimator.terms, covariates=covariates, focus=focus))
+
+    def explain(self, measured: Arrays, query: Query) -> Prediction:
+        placement, notes = self.features.placement(measured, query.name)
+        evidence = self.evidence(measured, self.covariates.vector(query.covariates))
+        return self.prediction(evidence, placement, notes, query)
+
+    def prediction(
+        self, evidence: Evidence, placement: Placement, notes: list[str], query: Query
+    ) -> Prediction:
+        return Prediction(
+            Verdict.of(self.label, self.estimator.calibration, evidence.scores, self.covariates.names),
+            evidence.terms,
+            evidence.baseline,
+            self.map_kind.onto_scan(evidence.field, self.features.grid, placement)
+            if query.with_map
+            else None,
+            self.map_kind,
+            evidence.tables(placement) if query.with_tables else {},
+            placement,
+            notes,
+        )
+
+    def to_stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """A manifest and arrays. Each kind of model adds its features."""
+        manifest = {
+            "label": self.label.to_json(),
+            "covariates": self.covariates.to_json(),
+            "card": asdict(self.card),
+        }
+        return manifest, storage.nest("estimator", self.estimator.to_arrays())
+
+    def save(self, path: str | Path) -> None:
+        storage.save(path, self.kind, *self.to_stored())
+
+
+def stored_parts(manifest: dict[str, Any]) -> tuple[Label, Covariates, Card]:
+    return (
+        Label.from_json(manifest["label"]),
+        Covariates.from_json(manifest["covariates"]),
+        Card(**manifest["card"]),
+    )
+
+
+class Trainer(Protocol):
+    """One method with a cohort's measurements. Training fits it once, and a study once a fold."""
+
+    def fit(self, sample: Sample, rows: np.ndarray, progress: Progress = silent) -> Model: ...
+    def measured(self, row: int) -> Arrays: ...
+
+
+class DefaultTrainer(Trainer, Protocol):
+    """A default method also shows its features, for a permutation test."""
+
+    @property
+    def layout(self) -> Layout: ...
+    def examples(self, sample: Sample, rows: np.ndarray) -> Examples: ...
+
+
+def fitted_parts(
+    features: Any,
+    method: str,
+    settings: dict[str, Any],
+    sample: Sample,
+    rows: np.ndarray,
+    outputs: np.ndarray | None,
+) -> tuple[Label, Covariates, Card]:
+    """What a model of these rows keeps of them, which is nobody's values."""
+    card = Card.of(features.module, method, settings, features.recipe.modality, sample, rows, outputs)
+    return Label.from_json(sample.label.to_json()), sample.covariates, card

@@ -1,0 +1,31 @@
+"""Tables of results, as equally long columns by heading."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Table: TypeAlias = dict[str, list[Any]]
+
+
+def coordinates(points: np.ndarray) -> Table:
+    return {
+        axis: column.tolist() for axis, column in zip("RAS", points.astype(float).round(1).T, strict=True)
+    }
+
+
+def strongest_first(table: Table, by: str) -> Table:
+    return _in_order(table, np.argsort(-np.abs(table[by]), kind="stable").tolist())
+
+
+def descending(table: Table, by: str) -> Table:
+    return _in_order(table, np.argsort(np.negative(table[by]), kind="stable").tolist())
+
+
+def _in_order(table: Table, order: list[int]) -> Table:
+    return {name: [column[row] for row in order] for name, column in table.items()}
+
+
+def from_rows(rows: list[dict[str, Any]]) -> Table:
+    """The columns that any row has a value in."""
+    columns = {heading: [row[heading] for row in rows] for heading in (rows[0] if rows else ())}
+    return {heading: cells for heading, cells in columns.items() if any(cell is not None for cell in cells)}
