@@ -1,8 +1,8 @@
 import pytest
 
 STEPS = {
-    "hmax": ("demo", "train", "explore", "layer", "study", "batch"),
-    "keypoints": ("build", "explore", "number", "alignment", "study", "batch", "files"),
+    "hmax": ("demo", "train", "explore", "layer", "study", "batch", "chance", "adjusted"),
+    "keypoints": ("build", "explore", "number", "alignment", "study", "batch", "model", "files"),
 }
 
 

@@ -82,7 +82,7 @@ def hmax():
         model.save(WORK / "model")
         normalised, extract = (
             model.space.image(place(scan, model.reference)),
-            model.describer.extractors["features"],
+            model.measurer.extractors["features"],
         )
         row(
             f"BrainHMAX features of one scan, {method}", best_time(lambda: extract(normalised, CORES)), theirs

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -35,7 +36,7 @@ def test_hmax_commands(run, demo, tmp_path):
     assert (tmp_path / "o" / "new_patient_map.nii.gz").exists()
     run("hmax train --controls-only --out m", *cohort)
     run("hmax predict m --out z --no-maps", demo.patient)
-    assert [file.name for file in (tmp_path / "z").iterdir()] == ["predictions.csv"]
+    assert sorted(file.name for file in (tmp_path / "z").iterdir()) == ["predictions.csv", "run.json"]
     assert "z_Upper_Parietal_L" in (tmp_path / "z" / "predictions.csv").read_text()
     run("hmax evaluate --label loss --threshold 10 --where loss<58 --quick --folds 3 --out e", *cohort)
     assert json.loads((tmp_path / "e" / "metrics.json").read_text())["methods"]["default"]["auc"] > 0.95
@@ -56,6 +57,36 @@ def test_keypoint_commands(run, demo, tmp_path):
     assert "absent was not used" in shown.err
     run("keypoints evaluate db --label group --method paper --quick --folds 3 --out e")
     assert json.loads((tmp_path / "e" / "metrics.json").read_text())["method"] == "paper"
+
+
+def test_a_keypoint_model_is_trained_shown_and_applied(run, demo, database, tmp_path):
+    replace(database, columns=database.columns | {"age": [str(60 + n % 7) for n in range(32)]}).save(
+        tmp_path / "db"
+    )
+    assert "cannot recognise" in run("keypoints train db --label group --adjust age --out m").out
+    assert "32 scans of 32 people (16 control, 16 patient)" in run("models m").out
+    assert "(--covariate)" in run("keypoints predict m --out o", demo.patient, status=1).err
+    shown = run(
+        "keypoints predict m --covariate age=63 --out o --tables --atlas", demo.atlas, demo.patient
+    ).out
+    assert 'Allowing for age, this scan most resembles the "patient"' in shown
+    assert json.loads((tmp_path / "o" / "run.json").read_text())["model"]["file"] == "m"
+    assert (
+        "--label cannot change it"
+        in run("keypoints predict m --label loss --out o", demo.patient, status=1).err
+    )
+    assert "(--label)" in run("keypoints predict db --out o", demo.patient, status=1).err
+    assert "is a KeypointKDE model" in run("hmax predict m --out o", demo.patient, status=1).err
+
+
+def test_holding_out_prints_a_figure_for_each_site(run, cohort, tmp_path):
+    rows = zip(cohort.files, cohort.columns["group"], "AABB" * 8, strict=True)
+    (tmp_path / "t.csv").write_text(
+        "\n".join(["file,group,lab", *(",".join(map(str, row)) for row in rows)]), "utf-8"
+    )
+    shown = run("hmax evaluate t.csv --label group --hold-out lab --quick --out e").out
+    assert "lab A, 16 scans: The AUC is" in shown and "lab B, 16 scans" in shown
+    assert "needs an atlas" in run("hmax train t.csv --label group --regions Angular --out m", status=1).err
 
 
 def test_bad_input_gives_one_message_and_leaves_the_old_file(run, demo, tmp_path):

@@ -64,7 +64,7 @@ def test_one_class_is_allowed():
         (["", "N/A"], {}, "empty"),
         (["a", "b"], {"threshold": 1}, "should hold numbers"),
         (["a", "b"], {"control": "c"}, "from: a, b"),
-        (["1", "2", "3"], {"control": "1"}, "--classes"),
+        (["1", "2", "3"], {"control": "1"}, "as_classes"),
     ],
 )
 def test_unusable_labels_are_refused(cells, options, cause):

@@ -172,8 +172,8 @@ def test_duplicates_merge_and_conflicts_are_reported(tmp_path):
 
 def test_one_persons_scans_stay_together(tmp_path):
     cohort = read_cohort(table(tmp_path, "id,file\na,1.nii\na,2.nii\na_2,3.nii"))
-    assert (cohort.ids, cohort.columns) == (["a", "a_3", "a_2"], {"subject": ["a", "a", "a_2"]})
-    assert cohort.subset([2, 0]).columns == {"subject": ["a_2", "a"]}
+    assert (cohort.ids, cohort.subjects) == (["a", "a_3", "a_2"], ["a", "a", ""])
+    assert cohort.subset([2, 0]).subjects == ["", "a"]
 
 
 @pytest.mark.parametrize(
@@ -185,7 +185,7 @@ def test_one_persons_scans_stay_together(tmp_path):
         ("t.csv", b"id,file\nZo\xeb,a.nii", "CSV UTF-8"),
         ("t.csv", b'id,file\na,"a.nii\nb,b.nii', "line 2.*never closed"),
         ("t.csv", b"id,file,age\na,a.nii,38,5\nb,b.nii,40", "line 2.*4 cells"),
-        ("t.csv", b"id,age\na,40", "--folder"),
+        ("t.csv", b"id,age\na,40", "`folder`"),
         ("t.xlsx", b"PK\x03\x04 cut off", "damaged"),
         ("t.nii", b"", "not a table"),
     ],

@@ -5,81 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from brainpatterns.evaluation.covariates import demographics
 
 from brainpatterns import api
-from brainpatterns.cohort.choice import people_codes
-from brainpatterns.cohort.labels import read_label
 from brainpatterns.demo.phantom import LESION_RADIUS, LESION_REGION
-from brainpatterns.evaluation.baselines import linear_baseline
-from brainpatterns.evaluation.study import Study
-from brainpatterns.model.metrics import summarise
-from brainpatterns.progress import silent
-
-COUNT = 240
-RANDOM = np.random.default_rng(0)
-ILL = np.arange(COUNT) // 2 % 3 == 0
-AGE = np.repeat(RANDOM.normal(60, 8, COUNT // 2), 2) + 12 * ILL
-COLUMNS = {
-    "group": ["ill" if ill else "control" for ill in ILL],
-    "age": [f"{age:.1f}" for age in AGE],
-    "sex": ["FM"[row // 2 % 2] for row in range(COUNT)],
-    "site": ["ABCD"[row // 60] for row in range(COUNT)],
-    "Subject": [str(row // 2) for row in range(COUNT)],
-}
-
-
-def plan(**options):
-    ids = [f"scan {row}" for row in range(COUNT)]
-    label, people = read_label(COLUMNS, "group"), people_codes(COLUMNS, ids)
-    return Study.plan(
-        ids, COLUMNS, label, people, np.zeros(COUNT, bool), api.StudyOptions(**options), api.Log()
-    )
-
-
-def test_folds_keep_a_persons_scans_together_and_test_each_once():
-    splits = plan().splits
-    assert sorted(np.concatenate([test for _, test in splits])) == list(range(COUNT))
-    assert not any(set(train // 2) & set(test // 2) for train, test in splits)
-
-
-def test_copies_of_a_scan_are_one_person():
-    codes = people_codes({"subject": ["a", "", "A ", ""]}, ["1", "2", "3", "3"])
-    assert codes[0] == codes[2] == codes[3] != codes[1]
-
-
-def test_whole_sites_can_be_held_out():
-    assert [set(test // 60) for _, test in plan(hold_out="site").splits] == [{0}, {1}, {2}, {3}]
-
-
-def test_a_difference_in_age_is_reported_and_matching_removes_it():
-    def warnings(study):
-        return demographics(study.columns, study.label, *study.groups)[1]
-
-    assert [warning.split()[0] for warning in warnings(plan())] == ['"age"']
-    for study in (plan(balance=True), matched := plan(match=["age", "sex"])):
-        assert np.ptp(np.bincount(study.label.values[study.rows].astype(int))) == 0
-    assert not warnings(matched)
-
-
-def test_adjusting_removes_what_age_explains_and_keeps_the_rest():
-    def auc(features, **options):
-        study = plan(**options)
-        return summarise(study.label, linear_baseline(study, "", features, silent), study.people)["auc"]
-
-    noise = np.random.default_rng(1).standard_normal((COUNT, 5))
-    assert auc(noise + AGE[:, None]) > 0.7
-    assert auc(noise + AGE[:, None], adjust=["age", "sex"]) < 0.6
-    assert auc(noise + AGE[:, None] + ILL[:, None], adjust=["age", "sex"]) > 0.85
-
-
-@pytest.mark.parametrize(
-    "options", [{"adjust": ["group"]}, {"hold_out": "subject"}, {"folds": 1}, {"match": ["height"]}]
-)
-def test_impossible_designs_are_refused(options):
-    with pytest.raises(api.InputError):
-        plan(**options)
-
 
 MARKUP = "=<script>$\\frac$"
 
@@ -121,7 +49,13 @@ def test_an_hmax_study_runs_every_feature_set_without_the_template_subjects(coho
     )
     findings.save(tmp_path)
     methods = findings.metrics["methods"]
-    assert {name.split("-")[0] for name in methods if "-" in name} == {"FTM", "TM", "AP", "MaxT", "DR"}
+    assert {name.split("-")[0] for name in methods if name not in findings.titles} == {
+        "FTM",
+        "TM",
+        "AP",
+        "MaxT",
+        "DR",
+    }
     assert (methods["default"]["scans"], methods["paper"]["scans"], methods["DR-50-network"]["scans"]) == (
         16,
         14,

@@ -17,6 +17,37 @@ def test_format_1_models_give_the_same_score(kind, score):
     assert prediction.verdict.score == pytest.approx(score, abs=0.01)
 
 
+@pytest.mark.parametrize("kind", ["default", "paper", "controls"])
+def test_a_format_1_model_has_a_card_and_can_be_saved_again(kind, tmp_path):
+    old = api.load_model(HERE / f"v1-{kind}.bphmax")
+    assert "format 1" in str(old.card) and "Held out: not recorded" in str(old.card)
+    old.save(tmp_path / "model")
+    first, second = (
+        api.predict(each, simulate_scan(77, 0.3)) for each in (old, api.load_model(tmp_path / "model"))
+    )
+    assert first.verdict.sentence == second.verdict.sentence
+    np.testing.assert_array_equal(first.map.array, second.map.array)
+
+
+def test_format_1_controls_claim_nothing_of_how_far_out_they_lie():
+    verdict = api.predict(api.load_model(HERE / "v1-controls.bphmax"), simulate_scan(77)).verdict
+    assert (
+        verdict.cohort == {}
+        and "controls have" not in verdict.sentence
+        and "train it again" in verdict.sentence
+    )
+
+
+def test_a_format_1_database_is_learned_by_todays_learner(tmp_path):
+    api.open_database(HERE / "v1.bpkeys").save(tmp_path / "db")
+    old, saved = (
+        api.train_keypoints(api.open_database(file), "group")[0]
+        for file in (HERE / "v1.bpkeys", tmp_path / "db")
+    )
+    assert old.card.size == "6 scans of 6 people" and old.record == saved.record
+    assert 0 < api.predict(old, simulate_scan(77, 0.3)).verdict.probabilities["patient"] < 1
+
+
 def test_a_format_1_database_is_whole_and_its_keypoints_are_todays(tmp_path):
     database = api.open_database(HERE / "v1.bpkeys")
     assert (database.keypoint_count, database.columns["group"]) == (27233, ["control", "patient"] * 3)

@@ -1,11 +1,15 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import ndimage
 
-from brainpatterns.hmax.classifiers import Classifier
+from brainpatterns.hmax.classifiers import fit_classifier
 from brainpatterns.hmax.gabor import BANDS
 from brainpatterns.hmax.layers import Layers
 from brainpatterns.hmax.templates import Templates, draw_centres
+from brainpatterns.learning.examples import Examples
+from brainpatterns.learning.steps import fit_steps
 
 CONTROLS = list(np.random.default_rng(0).random((2, 22, 24, 20), np.float32))
 SCAN = np.random.default_rng(1).random((22, 24, 20), np.float32)
@@ -66,8 +70,10 @@ def test_centres_are_even_and_reproducible():
 def test_classifiers_learn_and_their_evidence_adds_up(kind):
     classes = np.arange(80) % 2
     features = 0.999 + 1e-5 * (np.random.default_rng(0).standard_normal((80, 10)) + 1.5 * classes[:, None])
-    classifier = Classifier.fit(features[:60], classes[:60], kind)
-    assert np.mean((classifier.log_odds(features[60:]) > 0) == classes[60:]) > 0.9
-    assert classifier.hidden_bias.size == (6 if kind == "network" else 0)
-    total = classifier.evidence(features[70]).sum() + classifier.log_odds(classifier.mean)
-    assert total == pytest.approx(classifier.log_odds(features[70]))
+    adjustment, scorer = fit_steps(
+        partial(fit_classifier, kind=kind), Examples.of(features[:60], classes[:60], 2)
+    )
+    unseen = features[60:] - adjustment.coefficients[0]
+    assert np.mean(scorer.scores(unseen).argmax(axis=1) == classes[60:]) > 0.9
+    assert len(scorer.weights) == (6 if kind == "network" else 10)
+    np.testing.assert_allclose(scorer.linearised(unseen[0]).scores(unseen[0]), scorer.scores(unseen[0]))

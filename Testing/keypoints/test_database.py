@@ -143,6 +143,29 @@ def test_imported_keys_classify_a_volume_as_they_do_its_key_file(imported, demo,
     assert miss(from_key.map) < 1.5 * LESION_RADIUS
 
 
+def test_a_model_of_imported_keys_checks_and_answers_as_its_database(imported, demo, tmp_path):
+    api.train_keypoints(imported, "group")[0].save(tmp_path / "model")
+    model, key = api.load_model(tmp_path / "model"), write_keys(demo.patient, tmp_path / "patient.key")
+    for scan in (key, demo.patient):
+        assert probability(model, scan) == pytest.approx(
+            probability(api.KeypointClassifier(imported, "group"), scan)
+        )
+    with pytest.raises(api.MisfitError, match="stray does not fit"):
+        probability(model, write_keys(demo.patient, tmp_path / "stray.key", 6.0))
+    own = {row.tobytes() for row in imported.index.points.descriptor}
+    assert not own & {row.tobytes() for row in model.features.sample.index.points.descriptor}
+
+
+def test_a_key_file_of_a_rescan_is_recognised(imported, cohort, tmp_path):
+    scan = api.read_volume(cohort.files[3])
+    noise = 1 + 0.02 * np.random.default_rng(0).standard_normal(scan.array.shape)
+    key = write_keys(replace(scan, array=scan.array * noise), tmp_path / "again.key")
+    assert (
+        "in the database"
+        in api.predict(api.KeypointClassifier(imported, "group"), key, with_map=False).notes[0]
+    )
+
+
 def test_voxel_coordinates_alone_ask_for_a_reference(keys, demo):
     classifier = api.KeypointClassifier(api.build_database(keys)[0], "group")
     assert 0 < probability(classifier, keys.files[0]) < 1

@@ -14,7 +14,7 @@ STUDIES = int(sys.argv[1]) if sys.argv[1:] else 200
 
 
 def null_study(random, people, gap, visits):
-    """The classes lie `gap` standard deviations apart in age. In every other study, age shows in the scans."""
+    """The classes lie `gap` standard deviations apart in age. In half the studies, scans show age."""
     ill, person = np.arange(people) % 2, np.repeat(np.arange(people), visits)
     age = random.standard_normal(people) + (gap or 0) * ill
     features = (brains(random, people) + 0.5 * random.integers(2) * age[:, None] * AGEING)[person]

@@ -27,10 +27,14 @@ def subject_heading(columns: Columns) -> str | None:
     """The column that says whose scan it is, if one has a usual heading."""
     for heading in _HEADINGS:
         for name, cells in columns.items():
-            # A column "patient" may also say yes or no.
-            if heading.fullmatch(squash(name)) and (len(set(cells) - {""}) > 2 or len(cells) <= 4):
+            if heading.fullmatch(squash(name)) and may_name_people(cells):
                 return name
     return None
+
+
+def may_name_people(cells: Sequence[str]) -> bool:
+    """A column headed "patient" may also say yes or no."""
+    return len(set(cells) - {""}) > 2 or len(cells) <= 4
 
 
 def person_in(*names: str) -> str:

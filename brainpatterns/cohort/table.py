@@ -13,7 +13,7 @@ from brainpatterns.cohort.columns import normalise_columns
 from brainpatterns.cohort.headings import file_headings, id_heading
 from brainpatterns.cohort.labels import find_column
 from brainpatterns.cohort.matching import list_scans, match_ids
-from brainpatterns.cohort.people import person_in, person_in_path, subject_heading
+from brainpatterns.cohort.people import may_name_people, person_in, person_in_path, subject_heading
 from brainpatterns.cohort.sheets import TABLE_EXTENSIONS, Sheet, read_sheet
 from brainpatterns.errors import InputError
 from brainpatterns.io.export import make_unique
@@ -203,7 +203,8 @@ def _id_column(sheet: Sheet, asked: str | None, file_column: str | None, notes: 
         return find_column(sheet.columns, asked)
     # An unnamed first column is a data frame's row numbers.
     header = [name for name in sheet.columns if name != "column 1"] or list(sheet.columns)
-    name = id_heading(header) or (None if file_column else header[0])
+    naming = [name for name in header if may_name_people(sheet.columns[name]) or "id" in caseless(name)]
+    name = id_heading(naming if file_column else header) or (None if file_column else header[0])
     if name and caseless(name) != "id":
         notes.append(f'The column "{name}" was taken as the IDs.')
     return None if name == file_column else name

@@ -8,7 +8,7 @@ import numpy as np
 from brainpatterns.errors import InputError
 from brainpatterns.geometry.volume import Volume
 from brainpatterns.io.checks import check_header
-from brainpatterns.io.scan_files import is_dicom, is_nrrd, is_scan, scan_id, source_files
+from brainpatterns.io.scan_files import is_dicom, is_nrrd, is_scan, scan_id, with_partners
 
 if TYPE_CHECKING:
     from nibabel.filebasedimages import FileBasedImage
@@ -60,6 +60,23 @@ def read_frames(source: VolumeSource, *, allow_frames: bool) -> Volume:
 
         volume = read_image(source, allow_frames)
     return Volume(volume.array.reshape(*volume.array.shape[:3], -1), volume.affine, volume.name)
+
+
+def source_files(path: str | Path) -> list[Path]:
+    """Every file whose content decides the volume at `path`."""
+    path = Path(path)
+    if not path.exists():
+        return [path]
+    # The readers are imported on need: they bring SimpleITK, which is slow to load.
+    if is_dicom(path):
+        from brainpatterns.io.dicom import series_files
+
+        return series_files(path)
+    if path.suffix.lower() == ".nhdr":
+        from brainpatterns.io.nrrd import data_files
+
+        return [path, *data_files(path)]
+    return with_partners(path)
 
 
 def _read_path(path: Path, allow_frames: bool) -> Volume:

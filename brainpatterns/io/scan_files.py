@@ -35,20 +35,8 @@ def is_nrrd(path: Path) -> bool:
     return path.suffix.lower() in (".nrrd", ".nhdr")
 
 
-def source_files(path: str | Path) -> list[Path]:
-    """Every file whose content decides the volume at `path`."""
-    path = Path(path)
-    if not path.exists():
-        return [path]
-    # The readers are imported on need: they bring SimpleITK, which is slow to load.
-    if is_dicom(path):
-        from brainpatterns.io.dicom import series_files
-
-        return series_files(path)
-    if path.suffix.lower() == ".nhdr":
-        from brainpatterns.io.nrrd import data_files
-
-        return [path, *data_files(path)]
+def with_partners(path: Path) -> list[Path]:
+    """A file, or all the files of its .hdr and .img pair."""
     if pair := _PAIR.fullmatch(path.name):
         endings = map(str.upper, _PAIR_ENDINGS) if path.suffix.isupper() else _PAIR_ENDINGS
         files = (path.with_name(pair[1] + ending) for ending in endings)

@@ -97,9 +97,8 @@ def _fit_numbers(scores: np.ndarray, examples: Examples, shrinkage: float) -> tu
     values, centred = examples.values, scores[:, 0] - scores.mean()
     slope = max(shrinkage * np.mean(centred * values), LEAST_SLOPE * values.std())
     errors = values - values.mean() - slope * centred
-    # The line was fitted to these same people, so each error is widened by that person's pull on it.
-    leverage = np.minimum((1 + shrinkage * centred**2) / examples.head_count, 0.5)
-    half = half_interval(errors / (1 - leverage), examples.head_count)
+    # The mean was taken of these same people, which took this much off their errors.
+    half = half_interval(errors, examples.head_count) / (1 - 1 / examples.head_count)
     return slope, values.mean() - slope * scores.mean(axis=0), half
 
 

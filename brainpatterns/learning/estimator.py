@@ -11,6 +11,8 @@ from brainpatterns.learning.covariates import balancing_weights, restoration
 from brainpatterns.learning.examples import Examples
 from brainpatterns.learning.steps import Adjustment, Learner, LinearScorer, NetworkScorer, Scorer
 
+_FEWEST_FOR_THREADS = 1000
+
 
 @dataclass(frozen=True, eq=False)
 class Terms:
@@ -40,8 +42,8 @@ class Estimator:
     @classmethod
     def fit(cls, learner: Learner, examples: Examples) -> tuple["Estimator", np.ndarray]:
         """Also returns the examples' held-out outputs: a probability per class, or the number."""
-        # The matrices are small, and BLAS's threads spin for far longer than they work on them.
-        with threadpool_limits(1):
+        # On small matrices, BLAS's threads spin for far longer than they work.
+        with threadpool_limits(1 if len(examples) < _FEWEST_FOR_THREADS else None):
             adjustment, scorer, held_out = learner(examples)
             shrinkage, weights = shrinkage_factor(held_out, examples), balancing_weights(examples)
             restored = shrinkage * restoration(held_out, examples, weights)

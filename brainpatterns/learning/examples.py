@@ -129,10 +129,6 @@ class Examples:
     def head_count(self) -> int:
         return len(np.unique(self.people))
 
-    def beyond_covariates(self, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """Every example's values, less what the covariates predict of them by those at positions `rows`."""
-        return columns - self.design @ (least_squares(self.design[rows]) @ columns[rows])
-
     def folds(self, count: int) -> np.ndarray:
         return deal_folds(self.values, self._people_by_content, count)
 

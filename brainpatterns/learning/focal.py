@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
+from brainpatterns.learning.examples import residuals
 from brainpatterns.learning.kernels import Kernels
 
 FEATURES = 50
@@ -40,10 +41,11 @@ def focal_fits(kernels: Kernels, subsets: Iterable[np.ndarray]) -> Callable[[np.
 def _fit(kernels: Kernels, rows: np.ndarray, explained: np.ndarray) -> FocalFit:
     first = max(len(explained) - FEATURES, 0)
     index = np.sort(np.argpartition(explained, first)[first:])
-    columns = kernels.examples.beyond_covariates(kernels.adjusted(index).astype(float), rows)
-    prior = explained[index] / np.maximum(1 - explained[index], 0.001)
-    scale = np.sqrt(prior / (prior.sum() or 1)) / np.where(prior > 0, columns[rows].std(axis=0), 1)
-    known = columns[rows] * scale
+    columns = kernels.adjusted(index).astype(float)
+    known = residuals(columns[rows], kernels.examples.design[rows])
+    prior = (explained[index].astype(float) / np.maximum(1 - explained[index], 0.001)) ** 2
+    scale = np.sqrt(prior / (prior.sum() or 1)) / np.where(prior > 0, known.std(axis=0), 1)
+    known *= scale
     system = known.T @ known + PENALTY * np.eye(len(index))
     weights = scale[:, None] * np.linalg.solve(system, known.T @ kernels.examples.targets[rows])
     return FocalFit(index, weights, columns @ weights)

@@ -27,7 +27,7 @@ MOST_FOR_TUNING = 400  # scans; the few things that are tuned have settled by th
 
 @dataclass(frozen=True, eq=False)
 class _Choice:
-    """`gain` brings the held-out scores to unit spread, so that every fold's are on one scale."""
+    """`gain` gives the held-out scores the label's spread, so that every fold's are on one scale."""
 
     shares: np.ndarray
     penalty: float
@@ -65,9 +65,10 @@ class _Fitting:
         choice = self._choose(self._without(self._tuning, fold))
         if choice.focal:
             return choice.gain * self._focal(rows).scores[tested]
-        kernel = self._kernels.mixed(choice.shares, self._everyone, rows)
-        scores = kernel @ solve_dual(kernel[rows], choice.penalty, self._examples[rows])
-        return choice.gain * self._examples.beyond_covariates(scores, rows)[tested]
+        dual = solve_dual(
+            self._kernels.mixed(choice.shares, rows, rows), choice.penalty, self._examples[rows]
+        )
+        return choice.gain * self._kernels.mixed(choice.shares, tested, rows) @ dual
 
     def on_everyone(self) -> tuple[Adjustment, LinearScorer]:
         kernels, examples, choice = self._kernels, self._examples, self._choose(self._tuning)
@@ -110,4 +111,5 @@ class _Fitting:
         by_ridge, by_focal = (1 - max(agreement(each), 0) ** 2 for each in (tried[penalty], focal_scores))
         focal = by_focal < FOCAL_MUST_LEAVE * by_ridge
         spread = (focal_scores if focal else tried[penalty]).std()
-        return _Choice(shares, penalty, focal, 1 / spread if spread > 1e-6 * known.targets.std() else 0.0)
+        wanted = known.residual_targets.std()
+        return _Choice(shares, penalty, focal, wanted / spread if spread > 1e-6 * wanted > 0 else 0.0)

@@ -1,5 +1,8 @@
 """Both tutorials, button by button."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import qt
 import slicer
@@ -77,6 +80,8 @@ def explore(panel):
     panel.fill(export_folder=FOLDER / module)
     panel.press("export_button")
     assert (FOLDER / module / f"{module} evidence.nii.gz").is_file()
+    record = json.loads((FOLDER / module / "run.json").read_text())
+    assert record["results"][f"{module} evidence"]["model"]["card"]["people"] == 32
 
 
 def study(panel):
@@ -103,7 +108,11 @@ def batch(panel):
     )
     panel.press("batch_button")
     assert panel.column("predicted") == ["patient"]
-    assert sorted(file.name for file in out.iterdir()) == ["new_patient_map.nii.gz", "predictions.csv"]
+    assert sorted(file.name for file in out.iterdir()) == [
+        "new_patient_map.nii.gz",
+        "predictions.csv",
+        "run.json",
+    ]
 
 
 def hmax_demo():
@@ -134,6 +143,8 @@ def hmax_train():
     assert not panel.ui.alzheimerButton.enabled
     panel.click("allRegionsButton")
     assert "16 regions" in panel.press("trainButton")
+    assert "Trained on: 32 scans of 32 people" in panel.ui.card.text and panel.ui.card_group.isVisible()
+    assert panel.ui.folds.toolTip == "For cross-validation, by person."
 
 
 def hmax_classify():
@@ -163,12 +174,44 @@ def hmax_batch():
     batch(opened("BrainHMAX"))
 
 
+def hmax_chance():
+    panel = opened("BrainHMAX")
+    panel.ui.shuffle.checked = True
+    assert "no better than chance" in panel.press("group_maps_button")
+    assert foreground() is None and not slicer.util.getNodes("BrainHMAX group*")
+    assert panel.column("Method") == ["Default method"]
+    panel.ui.shuffle.checked = False
+
+
+def hmax_adjusted():
+    """With no atlas, a person column and a covariate."""
+    panel = opened("BrainHMAX")
+    table = Path(panel.parameters.table)
+    header, *rows = table.read_text().splitlines()
+    rows = [f"{row},{60 + n % 7},f{n // 4 * 2 + n % 2}" for n, row in enumerate(rows)]
+    table.with_name("more.csv").write_text("\n".join([f"{header},age,family", *rows]))
+    panel.ui.subject_column.text, panel.ui.adjust.text = "family", "age"
+    panel.ui.atlas.setCurrentNode(None)
+    panel.fill(table=table.with_name("more.csv"), save_as=FOLDER / "adjusted")
+    assert "32 scans of 16 people" in panel.ui.cohort_summary.text
+    assert "12 regions" in panel.press("trainButton")
+    assert panel.ui.covariates.isVisible() and panel.ui.covariates.placeholderText == "age=…"
+    assert "(“Covariates”)" in panel.press("classify_button", fails=True)
+    panel.ui.covariates.text = "age=63"
+    panel.press("classify_button")
+    assert 'Allowing for age, this scan most resembles the "patient"' in panel.ui.sentence.text
+    panel.ui.scan.nodeActivated(slicer.util.getNode("Demo control"))
+    assert panel.ui.covariates.text == ""
+
+
 def keypoints_build():
     slicer.mrmlScene.Clear()
     panel = opened("KeypointKDE")
     panel.press("demo_button")
-    assert "32 subjects are matched" in panel.ui.cohort_summary.text
-    assert "32 subjects" in panel.press("buildButton")
+    assert "32 scans of 32 people are matched" in panel.ui.cohort_summary.text
+    assert "reveals every ID" in panel.ui.revealsNote.text
+    said = panel.press("buildButton")
+    assert "32 subjects" in said and "the columns group, loss" in said
     assert [panel.ui.label.itemText(n) for n in range(panel.ui.label.count)] == ["", "group", "loss"]
 
 
@@ -222,6 +265,22 @@ def keypoints_batch():
     batch(opened("KeypointKDE"))
 
 
+def keypoints_model():
+    panel = opened("KeypointKDE")
+    database = panel.parameters.database
+    panel.press("classify_button")
+    sentence = panel.ui.sentence.text
+    panel.fill(modelFile=FOLDER / "shared")
+    assert "cannot recognise" in panel.press("trainButton")
+    panel.fill(database=FOLDER / "shared.bpkde")
+    assert "cannot recognise" in panel.ui.card.text and not panel.ui.label.isVisible()
+    assert panel.ui.evaluate_button.text == "Evaluate (needs a database)"
+    panel.press("classify_button")
+    assert panel.ui.sentence.text == sentence
+    panel.fill(database=database)
+    assert panel.ui.label.isVisible() and not panel.ui.card_group.isVisible()
+
+
 def keypoints_files():
     panel = opened("KeypointKDE")
     image = panel.parameters.batch_file
@@ -249,6 +308,8 @@ run(
     hmax_layer,
     hmax_study,
     hmax_batch,
+    hmax_chance,
+    hmax_adjusted,
     keypoints_build,
     keypoints_classify,
     keypoints_explore,
@@ -256,6 +317,7 @@ run(
     keypoints_alignment,
     keypoints_study,
     keypoints_batch,
+    keypoints_model,
     keypoints_files,
     all_timings,
     errors,

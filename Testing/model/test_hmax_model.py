@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -6,6 +7,10 @@ from scipy.spatial.transform import Rotation
 
 from brainpatterns import api
 from brainpatterns.demo.phantom import LESION_RADIUS, LESION_REGION, simulate_scan
+from brainpatterns.hmax.classifiers import fit_classifier
+from brainpatterns.learning.estimator import Estimator
+from brainpatterns.learning.examples import Examples
+from brainpatterns.learning.steps import by_refitting
 
 KINDS = {
     "paper": {"method": "paper", "templates": 12, "regions": ["Upper_Parietal"]},
@@ -53,6 +58,29 @@ def test_template_subjects_are_controls_kept_out_of_training(trained, demo):
     assert model.settings["scans"] == 12
     templates = api.predict(model, demo.patient).tables["templates"]
     assert sorted(templates["region"]) == ["Upper_Parietal_L"] * 6 + ["Upper_Parietal_R"] * 6
+
+
+def test_the_published_method_gives_equal_priors_to_unequal_classes():
+    values, random = 1.0 * (np.arange(200) < 40), np.random.default_rng(0)
+    scores = 1 + 1e-4 * (
+        random.standard_normal((2200, 20)) + 0.3 * np.r_[values, np.arange(2000) % 2][:, None]
+    )
+    for kind in ("logistic", "network"):
+        estimator, _ = Estimator.fit(
+            by_refitting(partial(fit_classifier, kind=kind)), Examples.of(scores[:200], values, 2)
+        )
+        assert estimator.outputs(scores[200:], np.empty((2000, 0)))[:, 1].mean() == pytest.approx(
+            0.5, abs=0.06
+        )
+        terms = estimator.terms(scores[-1], np.empty(0))
+        final = estimator.calibration.final_score(terms.scores, 1)
+        assert terms.weights @ (scores[-1] - terms.expected) + terms.baseline == pytest.approx(final)
+
+
+def test_without_an_atlas_the_whole_brain_is_used_in_named_blocks(cohort, demo, miss):
+    prediction = api.predict(api.train_hmax(cohort, "group")[0], demo.patient)
+    assert prediction.tables["regions"]["region"][0] == "Upper_Back_L"
+    assert miss(prediction.map) < LESION_RADIUS
 
 
 def test_controls_alone_give_z_scores(trained, demo, miss):

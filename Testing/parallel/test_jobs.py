@@ -1,6 +1,7 @@
 import os
 import shutil
 import time
+from pathlib import Path
 
 import distributed
 import numpy as np
@@ -12,17 +13,17 @@ from brainpatterns.parallel import cache
 from brainpatterns.preprocess.measuring import measure
 
 
-def dying_once(describer, marker):
-    """A describer whose first process to reach the third scan is killed."""
+def dying_once(measurer, marker):
+    """A measurer whose first process to reach the third scan is killed."""
 
     class Dying:
-        key = describer.key
+        key = measurer.key
 
-        def describe(self, source, reading, threads):
+        def measure(self, source, reading, threads):
             if "sim003" in source.name and not marker.exists():
                 marker.touch()
                 os._exit(1)
-            return describer.describe(source, reading, threads)
+            return measurer.measure(source, reading, threads)
 
     return Dying()
 
@@ -37,13 +38,13 @@ def cluster():
 
 def test_results_are_the_same_anywhere_even_if_a_worker_is_killed(predictor, cohort, cluster, tmp_path):
     files = cohort.files[:6]
-    alone = list(measure(predictor.describer, files, api.Run(workers=1, cache=False)))
+    alone = list(measure(predictor.measurer, files, api.Run(workers=1, cache=False)))
     np.testing.assert_equal(
-        list(measure(predictor.describer, files[:2], api.Run(workers=2, cache=False))), alone[:2]
+        list(measure(predictor.measurer, files[:2], api.Run(workers=2, cache=False))), alone[:2]
     )
     for name, where in {"local": {"workers": 2}, "dask": {"scheduler": cluster}}.items():
-        describer = dying_once(predictor.describer, tmp_path / name)
-        np.testing.assert_equal(list(measure(describer, files, api.Run(cache=False, **where))), alone)
+        measurer = dying_once(predictor.measurer, tmp_path / name)
+        np.testing.assert_equal(list(measure(measurer, files, api.Run(cache=False, **where))), alone)
         assert (tmp_path / name).exists()
 
 
@@ -68,7 +69,7 @@ class Counting:
     def __init__(self, key):
         self.key, self.seen = key, []
 
-    def describe(self, source, reading, threads):
+    def measure(self, source, reading, threads):
         self.seen.append(source.name)
         return {"size": np.array(source.stat().st_size)}
 
@@ -82,16 +83,23 @@ def test_the_cache_goes_by_content_and_settings(own_cache, tmp_path):
     first, second, run = tmp_path / "a.nii", tmp_path / "b.nii", api.Run(workers=1)
     first.write_text("one")
     shutil.copy(first, second)
-    describer, other = Counting("settings"), Counting("other settings")
-    list(measure(describer, [first, second, first], run))
-    assert describer.seen == ["a.nii"]
+    measurer, other = Counting("settings"), Counting("other settings")
+    list(measure(measurer, [first, second, first], run))
+    assert measurer.seen == ["a.nii"]
     stamp = first.stat()
     first.write_text("two")
     os.utime(first, ns=(stamp.st_atime_ns, stamp.st_mtime_ns))
-    list(measure(describer, [first], run))
-    list(measure(describer, [first], run, transform=np.eye(4)))
+    list(measure(measurer, [first], run))
+    list(measure(measurer, [first], run, transform=np.eye(4)))
     list(measure(other, [first], run))
-    assert (len(describer.seen), len(other.seen)) == (3, 1)
+    assert (len(measurer.seen), len(other.seen)) == (3, 1)
+
+
+def test_a_change_to_any_of_the_engines_files_is_a_new_key(monkeypatch):
+    hashed = []
+    monkeypatch.setattr(cache, "file_digest", hashed.extend)
+    cache.engine_digest.__wrapped__()
+    assert set(hashed) == set(Path(api.__file__).parent.rglob("*.py"))
 
 
 def test_a_damaged_entry_is_computed_again(own_cache):

@@ -36,7 +36,7 @@ def test_delong_agrees_with_the_published_matrix_form(seed):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_metrics_agree_with_scikit_learn_and_the_interval_with_scipy(seed):
+def test_metrics_agree_with_scikit_learn(seed):
     positive, p, _ = simulate(seed)
     found, called = summary(positive, p), p > 0.5
     assert found["auc"] == pytest.approx(reference.roc_auc_score(positive, p))
@@ -47,11 +47,25 @@ def test_metrics_agree_with_scikit_learn_and_the_interval_with_scipy(seed):
         roc_curve(p, positive), reference.roc_curve(positive, p, drop_intermediate=False)[:2], atol=1e-12
     )
 
-    def auc(first, second, axis):
-        return stats.mannwhitneyu(first, second, axis=axis).statistic / first.shape[axis] / second.shape[axis]
 
-    interval = stats.bootstrap((p[positive], p[~positive]), auc, method="percentile", random_state=seed)
-    assert found["auc_interval"] == pytest.approx(tuple(interval.confidence_interval), abs=0.015)
+@pytest.mark.parametrize(("true", "people"), [(0.5, 20), (0.75, 40), (0.95, 60)])
+def test_the_auc_interval_covers_the_truth(true, people):
+    random, positive, covered = np.random.default_rng(0), np.arange(people) % 2, []
+    label = Label("x", ("a", "b"), positive.astype(float))
+    for _ in range(300):
+        p = stats.norm.cdf(random.standard_normal(people) + positive * np.sqrt(2) * stats.norm.ppf(true))
+        low, high = summarise(label, np.c_[1 - p, p], np.arange(people), cross_validated=False)[
+            "auc_interval"
+        ]
+        covered.append(low <= true <= high)
+    assert 0.92 < np.mean(covered) < 0.995
+
+
+def test_the_interval_of_a_mean_error_agrees_with_scipy():
+    errors = np.random.default_rng(0).exponential(5, 80)
+    found = summarise(Label("x", (), np.zeros(80)), errors[:, None], np.arange(80))["mae_interval"]
+    expected = stats.bootstrap((errors,), np.mean, method="percentile", random_state=0).confidence_interval
+    assert found == pytest.approx(tuple(expected), abs=0.1)
 
 
 def test_copies_of_a_scan_add_no_certainty():
