@@ -1,3 +1,3 @@
 """Which group a brain scan resembles, how sure that is, and where the evidence lies."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -53,7 +53,7 @@ def test_a_format_1_database_is_whole_and_its_keypoints_are_todays(tmp_path):
     assert (database.keypoint_count, database.columns["group"]) == (27233, ["control", "patient"] * 3)
     scan = api.read_cohort(api.write_demo_cohort(tmp_path, people=8).table).files[0]
     grown, _ = api.add_subjects(database, api.Cohort(["again"], [scan]))
-    stored, fresh = ({mark.tobytes() for mark in grown.weak_keypoints(subject)} for subject in (0, 6))
+    stored, fresh = ({point.tobytes() for point in grown.measured(subject)["weak"]} for subject in (0, 6))
     assert len(stored & fresh) > 0.8 * len(stored)
     assert len(grown.points(6)) == pytest.approx(len(grown.points(0)), abs=3)
     np.testing.assert_allclose(grown.thumbnails[6], grown.thumbnails[0].astype(int), atol=1)

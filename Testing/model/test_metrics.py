@@ -52,7 +52,7 @@ def test_metrics_agree_with_scikit_learn(seed):
 def test_the_auc_interval_covers_the_truth(true, people):
     random, positive, covered = np.random.default_rng(0), np.arange(people) % 2, []
     label = Label("x", ("a", "b"), positive.astype(float))
-    for _ in range(300):
+    for _ in range(1000):
         p = stats.norm.cdf(random.standard_normal(people) + positive * np.sqrt(2) * stats.norm.ppf(true))
         low, high = summarise(label, np.c_[1 - p, p], np.arange(people), cross_validated=False)[
             "auc_interval"

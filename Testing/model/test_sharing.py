@@ -61,7 +61,7 @@ def test_the_card_says_what_was_learned_from_whom(with_ages, demo, tmp_path):
     model, log = api.train_hmax(twice, "group", settings=api.HmaxSettings(adjust=["age"]))
     model.save(tmp_path / "model")
     card = api.load_model(tmp_path / "model").card
-    assert (card.size, card.ages) == ("32 scans of 16 people", [55, 84])
+    assert (card.size, card.ages) == ("32 scans of 16 people", [np.floor(AGES.min()), np.ceil(AGES.max())])
     assert card.held_out["auc"] > 0.95 and "The model learned from 32 scans of 16 people." in log.notes
     assert all(
         text in str(card) for text in ('"group": control, patient, beyond age', "2.0×2.0×2.0 mm", "T1")

@@ -103,7 +103,10 @@ def _test_chosen(
     (outputs,) = cross_validate(method.study, [method.trainer], settings["method"], progress, gather)
     features, kind, reference = last[0].features, last[0].map_kind, last[0].reference
     findings = Findings(features.module, settings, features.recipe.modality, study, log, kind)
-    findings.outputs[findings.method], findings.background = outputs, reference and reference.template
+    findings.outputs[findings.method], findings.background = (
+        outputs,
+        reference.template if reference else None,
+    )
     findings.half_intervals = None if study.label.classes else half_intervals
     findings.maps = [
         (name, kind.drawn(field, features.grid))

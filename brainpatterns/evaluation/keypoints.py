@@ -84,9 +84,7 @@ def evaluate_keypoints(
     def add_own(findings: Findings) -> None:
         findings.oriented = space.placed
         if options.export_features:
-            findings.features["density"] = (
-                default.examples(study.sample, np.arange(len(database))).columns().astype(np.float16)
-            )
+            findings.features["density"] = default.every_row()
         if others:
             _accuracy_against_kept(findings, paper, run.progress)
         if not options.quick:

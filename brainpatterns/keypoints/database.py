@@ -148,8 +148,8 @@ class Database:
     @cached_property
     def _by_thumbnails(self) -> tuple[Callable[[Arrays], np.ndarray], Brains]:
         assert self.space.thumbnails is not None
-        signatures = ThumbnailSignatures(self.space.thumbnails.mask)
-        return lambda measured: signatures.of(measured["thumbnail"]), signatures.brains(self.thumbnails)
+        signatures = ThumbnailSignatures(self.space.thumbnails.mask, self.thumbnails)
+        return lambda measured: signatures.of(measured["thumbnail"]), signatures.brains()
 
     @cached_property
     def _by_keypoints(self) -> tuple[Callable[[Arrays], np.ndarray], Brains]:
@@ -205,11 +205,9 @@ class Database:
 
     @property
     def summary(self) -> str:
-        source, count = "scans" if self.space.from_scans else ".key files", len(np.unique(self.people))
-        return (
-            f"{len(self)} subjects ({scans_of_people(len(self), count)}) with {self.keypoint_count:,} "
-            f"keypoints, from {source}."
-        )
+        source = "scans" if self.space.from_scans else ".key files"
+        size = scans_of_people(len(self), len(np.unique(self.people)))
+        return f"{len(self)} subjects with {self.keypoint_count:,} keypoints, from {source}: {size}."
 
     @property
     def disclosure(self) -> str:

@@ -13,6 +13,7 @@ from brainpatterns.model.metrics import headline, summarise
 from brainpatterns.model.sample import Sample
 from brainpatterns.model.traits import SKULL_STRIPPING, VOXEL_SIZE, traits_of
 from brainpatterns.options import OPTIONS
+from brainpatterns.preprocess.recipe import Recipe
 from brainpatterns.text import listing
 
 _UNKNOWN = "not recorded"
@@ -71,16 +72,14 @@ class Card:
         module: str,
         method: str,
         settings: Mapping[str, Any],
-        modality: str,
+        recipe: Recipe,
         sample: Sample,
         rows: np.ndarray,
-        outputs: np.ndarray | None,
     ) -> "Card":
-        """For a model of these rows, whose held-out `outputs` they are."""
+        """For a model of these rows."""
         label, people, traits = sample.label.subset(rows), sample.people[rows], traits_of(sample)
         age = traits.get("age")
         ages = age.values[rows][~np.isnan(age.values[rows])] if age and not age.categories else ()
-        metrics = {} if outputs is None else summarise(label, outputs, people)
         return cls(
             module,
             method,
@@ -88,15 +87,18 @@ class Card:
             __version__,
             len(rows),
             dict(settings),
-            modality,
+            recipe.modality,
             len(np.unique(people)),
             {name: len(np.unique(people[label.values == n])) for n, name in enumerate(label.classes)},
             [math.floor(min(ages)), math.ceil(max(ages))] if len(ages) else None,
             traits[VOXEL_SIZE].summary(rows) if VOXEL_SIZE in traits else None,
             traits[SKULL_STRIPPING].summary(rows) if SKULL_STRIPPING in traits else None,
             sample.covariates.names,
-            {name: metrics[name] for name in _HELD_OUT if name in metrics} or None,
         )
+
+    def with_held_out(self, sample: Sample, rows: np.ndarray, outputs: np.ndarray) -> "Card":
+        metrics = summarise(sample.label.subset(rows), outputs, sample.people[rows])
+        return replace(self, held_out={name: metrics[name] for name in _HELD_OUT if name in metrics})
 
     def with_cautions(self, *cautions: str) -> "Card":
         return replace(self, cautions=[*self.cautions, *cautions])

@@ -25,7 +25,9 @@ from brainpatterns.learning.estimator import Estimator
 from brainpatterns.learning.examples import Examples, Layout
 from brainpatterns.learning.norms import Norms
 from brainpatterns.learning.ridge import RidgeLearner
-from brainpatterns.learning.steps import by_refitting
+from brainpatterns.learning.steps import Learner, by_refitting
+from brainpatterns.model.card import Card
+from brainpatterns.model.control_model import ControlModel
 from brainpatterns.model.hmax_model import HmaxModel
 from brainpatterns.model.hmax_templates import cut_templates, hold_out_controls
 from brainpatterns.model.model import fitted_parts
@@ -39,6 +41,7 @@ from brainpatterns.progress import Log, Progress, silent
 AtlasSource: TypeAlias = VolumeSource | Atlas
 
 _FEWEST_CONTROLS = 5
+_METHODS = {LatticeFeatures: "default", TemplateFeatures: "paper", LevelFeatures: "controls"}
 
 
 @dataclass(frozen=True)
@@ -153,17 +156,25 @@ class HmaxTrainer:
 
     def fit(self, sample: Sample, rows: np.ndarray, progress: Progress = silent) -> HmaxModel:
         features, rows = self.features, sample.within_limit(rows)
-        examples = self.examples(sample, rows)
-        fitted: tuple[Estimator | Norms, np.ndarray | None]
+        examples, fingerprints = self.examples(sample, rows), frozenset(self.fingerprints[rows].tolist())
+        card = Card.of(
+            features.module, _METHODS[type(features)], self.settings, features.recipe, sample, rows
+        )
         if isinstance(features, LevelFeatures):
-            method, fitted = "controls", (Norms.fit(examples, features.space.region_averaging), None)
-        elif isinstance(features, TemplateFeatures):
-            classifier = partial(fit_classifier, kind=self.settings["classifier"], seed=self.settings["seed"])
-            method, fitted = "paper", Estimator.fit(by_refitting(classifier), examples)
-        else:
-            method, fitted = "default", Estimator.fit(RidgeLearner(self.layout, progress), examples)
-        parts = fitted_parts(features, method, self.settings, sample, rows, fitted[1])
-        return HmaxModel(*parts, features, fitted[0], frozenset(self.fingerprints[rows].tolist()))
+            norms = Norms.fit(examples, features.space.region_averaging)
+            return ControlModel(*fitted_parts(sample, card), features, norms, fingerprints)
+        learner: Learner = RidgeLearner(self.layout, progress)
+        if isinstance(features, TemplateFeatures):
+            learner = by_refitting(
+                partial(fit_classifier, kind=self.settings["classifier"], seed=self.settings["seed"])
+            )
+        estimator, outputs = Estimator.fit(learner, examples)
+        return HmaxModel(
+            *fitted_parts(sample, card.with_held_out(sample, rows, outputs)),
+            features,
+            estimator,
+            fingerprints,
+        )
 
     def measured(self, row: int) -> Arrays:
         return {"features": self.matrix[row]}
@@ -199,7 +210,7 @@ def measure_sample(
     """The scans that can be measured, with their people found; their arrays; and their rows in the cohort."""
     measured, rows = measure_all(measurer, cohort, run, log)
     cohort = cohort.subset(rows)
-    brains = ThumbnailSignatures(measurer.thumbnails.mask).brains(measured["thumbnail"]).codes()
+    brains = ThumbnailSignatures(measurer.thumbnails.mask, measured["thumbnail"]).brains().codes()
     named = named_people(cohort.persons)
     people = people_codes(named.tolist(), measured["fingerprint"].tolist(), brains.tolist())
     sample = Sample(cohort.ids, cohort.columns, label.subset(rows), people, measured["acquisition"])

@@ -1,6 +1,7 @@
 """A database with a label chosen. Unlike a model, it knows its members and can list a keypoint's matches."""
 
 import json
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -15,7 +16,7 @@ from brainpatterns.io.storage import Arrays, arrays_of, nest, unnest
 from brainpatterns.keypoints.counts import MemberLists, neighbour_lists, neighbour_table, pool_for
 from brainpatterns.keypoints.database import Database
 from brainpatterns.keypoints.evidence import KeypointEvidence
-from brainpatterns.keypoints.features import fitting_atlas
+from brainpatterns.keypoints.features import CountFeatures, DensityFeatures, fitting_atlas
 from brainpatterns.keypoints.fit import KeypointSample
 from brainpatterns.keypoints.space import points_in
 from brainpatterns.learning.folds import deal_folds
@@ -128,7 +129,7 @@ class KeypointClassifier:
             database.key, database.columns, database.acquisitions, label.to_json(), label.values, self._chosen
         )
 
-    def _cached(self, key: str, compute: Any) -> Arrays:
+    def _cached(self, key: str, compute: Callable[[], Arrays]) -> Arrays:
         return cache.cached(key, compute) if self.run.cache else compute()
 
     @cached_property
@@ -170,6 +171,7 @@ class KeypointClassifier:
             else:
                 model = self._density_model(rows, with_weak)
             averages = None if with_weak else self._averages
+            assert isinstance(model.features, DensityFeatures | CountFeatures)
             features = replace(model.features, measurer=self.measurer, sample=averages, atlas=self._atlas)
             self._models[key] = replace(model, features=features)
         return self._models[key]

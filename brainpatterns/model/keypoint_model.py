@@ -28,6 +28,7 @@ class KeypointModel(Model):
     """
 
     kind: ClassVar = "KeypointKDE model"
+    features: DensityFeatures
 
     def with_atlas(self, atlas: VolumeSource | Atlas | None) -> "KeypointModel":
         """A copy that names the regions of keypoints. The atlas is not saved."""

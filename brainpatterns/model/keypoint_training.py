@@ -20,6 +20,7 @@ from brainpatterns.learning.estimator import Estimator
 from brainpatterns.learning.examples import Examples
 from brainpatterns.learning.ridge import RidgeLearner
 from brainpatterns.learning.steps import Adjustment, LinearScorer, two_sided
+from brainpatterns.model.card import Card
 from brainpatterns.model.keypoint_model import KeypointModel
 from brainpatterns.model.model import Model, fitted_parts
 from brainpatterns.model.sample import Sample, check_method
@@ -125,16 +126,28 @@ class DensityTrainer:
         for row in steps(
             [row for row in rows.tolist() if row not in self._slots], "Gathering keypoints", progress
         ):
-            self._spool.append(self.features.vector(self.measured(row))[None].astype(np.float16))
+            self._spool.append(self._row(row))
             self._slots[row] = len(self._slots)
         slots = np.array([self._slots[row] for row in rows.tolist()])
         return replace(sample.examples(self._spool.joined(), rows), rows=slots)
 
+    def every_row(self) -> np.ndarray:
+        """All subjects' features in order, mapped from disk."""
+        spool = Spool()
+        for row in range(len(self._database)):
+            spool.append(self._row(row))
+        return spool.joined()
+
+    def _row(self, row: int) -> np.ndarray:
+        return self.features.vector(self.measured(row))[None].astype(np.float16)
+
     def fit(self, sample: Sample, rows: np.ndarray, progress: Progress = silent) -> KeypointModel:
         rows, learner = sample.within_limit(rows), RidgeLearner(self.layout, progress)
         estimator, outputs = Estimator.fit(learner, self.examples(sample, rows, progress))
-        parts = fitted_parts(self.features, "default", self._settings, sample, rows, outputs)
-        return KeypointModel(*parts, self.features, estimator)
+        card = Card.of(self.features.module, "default", self._settings, self.features.recipe, sample, rows)
+        return KeypointModel(
+            *fitted_parts(sample, card.with_held_out(sample, rows, outputs)), self.features, estimator
+        )
 
     def measured(self, row: int) -> Arrays:
         return self._database.measured(row)
@@ -163,9 +176,10 @@ class CountTrainer:
         gamma[subjects, 0] = [selection.score(bandwidths) for bandwidths in found]
         estimator, outputs = Estimator.fit(_as_they_are, sample.examples(gamma, subjects))
         features = CountFeatures(database.space, self.averages, self.atlas, self.members, pool, selection)
-        label, covariates, card = fitted_parts(features, "paper", self.settings, sample, rows, None)
-        held_out = fitted_parts(features, "paper", self.settings, sample, subjects, outputs)[2].held_out
-        return Model(label, covariates, replace(card, held_out=held_out), features, estimator)
+        card = Card.of(features.module, "paper", self.settings, features.recipe, sample, rows)
+        return Model(
+            *fitted_parts(sample, card.with_held_out(sample, subjects, outputs)), features, estimator
+        )
 
     def measured(self, row: int) -> Arrays:
         return self.members.database.measured(row) | {"member": np.array(row)}

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from brainpatterns.io import storage
+from brainpatterns.model.control_model import ControlModel
 from brainpatterns.model.hmax_model import HmaxModel
 from brainpatterns.model.keypoint_model import KeypointModel
 from brainpatterns.model.migrations import from_format_1
@@ -25,4 +26,5 @@ def load_model(path: str | Path, kind: str | None = None) -> HmaxModel | Keypoin
     with storage.opened(path, *([kind] if kind else _CLASSES)) as (manifest, arrays):
         if manifest["format"] == 1:
             manifest, arrays = from_format_1(manifest, arrays)
-        return replace(_CLASSES[manifest["kind"]].from_stored(manifest, arrays), file=Path(path).name)
+        class_ = ControlModel if manifest["card"]["method"] == "controls" else _CLASSES[manifest["kind"]]
+        return replace(class_.from_stored(manifest, arrays), file=Path(path).name)

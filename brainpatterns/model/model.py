@@ -22,6 +22,7 @@ from brainpatterns.parallel.cache import digest
 from brainpatterns.preprocess.alignment import Placement
 from brainpatterns.preprocess.measuring import Measurer
 from brainpatterns.preprocess.recipe import Recipe
+from brainpatterns.preprocess.reference import Reference
 from brainpatterns.progress import Progress, silent
 from brainpatterns.tables import Table
 
@@ -91,8 +92,8 @@ class Model:
     label: Label
     covariates: Covariates
     card: Card
-    features: Any
-    estimator: Any
+    features: Features
+    estimator: Estimator
     file: str | None = field(default=None, kw_only=True)
 
     @property
@@ -109,7 +110,7 @@ class Model:
         return self.features.recipe
 
     @property
-    def reference(self) -> Any:
+    def reference(self) -> Reference | None:
         return self.recipe.reference
 
     @property
@@ -133,9 +134,9 @@ class Model:
 
     def evidence(self, measured: Arrays, covariates: np.ndarray, focus: int | None = None) -> Evidence:
         """For the output `focus`, or else the positive or likeliest class."""
-        features: Features = self.features
-        estimator: Estimator = self.estimator
-        return features.evidence(measured, partial(estimator.terms, covariates=covariates, focus=focus))
+        return self.features.evidence(
+            measured, partial(self.estimator.terms, covariates=covariates, focus=focus)
+        )
 
     def explain(self, measured: Arrays, query: Query) -> Prediction:
         placement, notes = self.features.placement(measured, query.name)
@@ -194,14 +195,6 @@ class DefaultTrainer(Trainer, Protocol):
     def examples(self, sample: Sample, rows: np.ndarray) -> Examples: ...
 
 
-def fitted_parts(
-    features: Any,
-    method: str,
-    settings: dict[str, Any],
-    sample: Sample,
-    rows: np.ndarray,
-    outputs: np.ndarray | None,
-) -> tuple[Label, Covariates, Card]:
-    """What a model of these rows keeps of them, which is nobody's values."""
-    card = Card.of(features.module, method, settings, features.recipe.modality, sample, rows, outputs)
+def fitted_parts(sample: Sample, card: Card) -> tuple[Label, Covariates, Card]:
+    """What a model keeps of its sample, which is nobody's values."""
     return Label.from_json(sample.label.to_json()), sample.covariates, card

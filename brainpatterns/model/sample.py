@@ -124,14 +124,14 @@ class Sample:
     def overlaps_in(self, values: np.ndarray, are_categories: bool) -> bool:
         """Whether every class shares some values with the others. `values` may have NaN."""
         rows = self.rows[~np.isnan(values[self.rows])]
-        for member in (
-            as_targets(self.label.values[rows], len(self.label.classes)).T > 0 if self.label.classes else ()
-        ):
+        for value in range(len(self.label.classes)):
+            member = self.label.values[rows] == value
             own, others = values[rows[member]], values[rows[~member]]
-            if len(own) and len(others):
-                apart = own.min() > others.max() or own.max() < others.min()
-                if not np.isin(own, others).any() if are_categories else apart:
-                    return False
+            if not (len(own) and len(others)):
+                continue
+            within_range = own.min() <= others.max() and own.max() >= others.min()
+            if not (np.isin(own, others).any() if are_categories else within_range):
+                return False
         return True
 
     def _check_overlap(self, covariate: Covariate) -> None:

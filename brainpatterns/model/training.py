@@ -19,7 +19,7 @@ def train(
 ) -> M:
     """Fit on every labelled scan. The cautions go on the card and in the log."""
     model, cautions = fit(sample, sample.rows, progress), confound_warnings(sample)
-    if model.method != "paper" and model.card.scans < len(sample.rows):
+    if model.card.scans < len(sample.rows):
         cautions.append(
             f"The learner takes at most {model.card.scans:,} scans, so it drew them evenly from the "
             "classes of "
