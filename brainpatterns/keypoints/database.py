@@ -205,9 +205,9 @@ class Database:
 
     @property
     def summary(self) -> str:
-        source = "scans" if self.space.from_scans else ".key files"
+        source = "" if self.space.from_scans else "the .key files of "
         size = scans_of_people(len(self), len(np.unique(self.people)))
-        return f"{len(self)} subjects with {self.keypoint_count:,} keypoints, from {source}: {size}."
+        return f"{len(self)} subjects with {self.keypoint_count:,} keypoints, from {source}{size}."
 
     @property
     def disclosure(self) -> str:

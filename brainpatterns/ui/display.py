@@ -53,7 +53,7 @@ class Display:
             (axis, _("People")),
             *plots.histograms(cohort, verdict["score"], _("this scan")),
         )
-        plot.SetTitle(_("This scan among the cohort"))
+        plot.SetTitle(_("This scan among the cohort") if cohort else _("This model has no cohort to show"))
         is_red = verdict["predicted"] == verdict["towards"] or verdict["score"] >= middle
         self._present(node, tables[0], plot, 1 if is_red else -1)
 

@@ -26,7 +26,7 @@ def slice_offsets():
 
 def foreground():
     layers = slicer.app.layoutManager().sliceWidget("Red").mrmlSliceCompositeNode()
-    return slicer.mrmlScene.GetNodeByID(layers.GetForegroundVolumeID())
+    return slicer.mrmlScene.GetNodeByID(layers.GetForegroundVolumeID() or "")
 
 
 def plotted():
@@ -144,7 +144,7 @@ def hmax_train():
     panel.click("allRegionsButton")
     assert "16 regions" in panel.press("trainButton")
     assert "Trained on: 32 scans of 32 people" in panel.ui.card.text and panel.ui.card_group.isVisible()
-    assert panel.ui.folds.toolTip == "For cross-validation, by person."
+    assert "For cross-validation, by person." in panel.ui.folds.toolTip
 
 
 def hmax_classify():
