@@ -163,7 +163,8 @@ def _measurer(spaces: dict[str, Space], templates: dict[str, Templates], quick: 
             "voxels": _Voxels(spaces[""]),
         }
     key = digest([each.regions for each in spaces.values()], *map(arrays_of, templates.values()))
-    return HmaxMeasurer(spaces[""], extractors, key)
+    voxels = {f"lattice{key}": each.lattice.feature_voxels for key, each in spaces.items()}
+    return HmaxMeasurer(spaces[""], extractors, key, voxels)
 
 
 def _add_own(

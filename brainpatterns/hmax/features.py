@@ -106,11 +106,14 @@ class LatticeFeatures(InSpace):
 
     @cached_property
     def measurer(self) -> HmaxMeasurer:
-        return HmaxMeasurer(self.space, {"features": self.space.lattice.features}, "lattice")
+        lattice = self.space.lattice
+        return HmaxMeasurer(
+            self.space, {"features": lattice.features}, "lattice", {"features": lattice.feature_voxels}
+        )
 
     def evidence(self, measured: Arrays, take_apart: Callable[[np.ndarray], Terms]) -> HmaxEvidence:
         lattice, whole = self.space.lattice, take_apart(measured["features"])
-        difference = measured["features"] - whole.expected
+        difference = np.nan_to_num(measured["features"] - whole.expected)
         terms = lattice.by_block(whole.weights * difference)
         templates = {
             "evidence": terms.sum(axis=0).ravel(),
@@ -144,4 +147,7 @@ class LevelFeatures(InSpace):
 
     @cached_property
     def measurer(self) -> HmaxMeasurer:
-        return HmaxMeasurer(self.space, {"features": self.space.lattice.levels}, "levels")
+        lattice = self.space.lattice
+        return HmaxMeasurer(
+            self.space, {"features": lattice.levels}, "levels", {"features": lattice.level_voxels}
+        )

@@ -70,6 +70,14 @@ class Lattice:
         ]
         return np.stack([centre[index] for centre, index in zip(centres, self._pairs, strict=True)], axis=-1)
 
+    @property
+    def feature_voxels(self) -> np.ndarray:
+        return np.repeat(self.voxels, sum(_CHANNELS), axis=0).reshape(-1, 3)
+
+    @property
+    def level_voxels(self) -> np.ndarray:
+        return np.tile(self.voxels.reshape(-1, 3), (2, 1))
+
     def features(self, image: np.ndarray, threads: int = 1) -> np.ndarray:
         """One normalised scan's features, as `layout` says. They take too little time to share out."""
         layers = Layers(image)

@@ -1,7 +1,7 @@
 """The per-scan work of BrainHMAX."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeAlias
 
@@ -22,11 +22,15 @@ Extractor: TypeAlias = Callable[[np.ndarray, int], np.ndarray]
 
 @dataclass(frozen=True, eq=False)
 class HmaxMeasurer:
-    """Prepares a scan and runs each extractor on it. `settings` holds whatever else decides their results."""
+    """Prepares a scan and runs each extractor on it. `settings` holds whatever else decides their results.
+
+    An extractor that has its features' `voxels` gives NaN where the scan does not show the brain.
+    """
 
     space: Space
     extractors: Mapping[str, Extractor]
     settings: str = ""
+    voxels: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     @cached_property
     def key(self) -> str:
@@ -40,6 +44,8 @@ class HmaxMeasurer:
         placement = self.space.recipe.prepare(source, reading)
         image = self.space.image(placement)
         features = {name: extract(image, threads) for name, extract in self.extractors.items()}
+        for name, voxels in self.voxels.items() if placement.unseen.share else ():
+            features[name] = placement.unseen.blanked(features[name], self.space.grid.to_world(voxels))
         thumbnail = self.thumbnails.of(Volume(image, self.space.grid.affine))
         return (
             placement_arrays(placement)

@@ -142,14 +142,14 @@ class Space:
         return np.argwhere(self.brain).astype(np.float32)
 
     def _seen(self, placement: Placement) -> np.ndarray:
-        """False for the voxels of the brain that lie outside the scan."""
+        """False for the voxels of the brain that lie outside the scan, or beyond a cut."""
         to_voxels = np.linalg.inv(placement.scan.affine) @ placement.to_scan @ self.grid.affine
         voxels = apply_affine(to_voxels.astype(np.float32), self._brain_voxels)
         seen = np.ones(self.grid.shape, bool)
         inside = (voxels > -0.25) & (voxels < np.array(placement.scan.array.shape, np.float32) - 0.75)
         if not inside.all():
             seen[self.brain] = inside.all(axis=1)
-        return seen
+        return seen & ~placement.unseen.on(self.grid) if placement.unseen.share else seen
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -21,11 +21,12 @@ from brainpatterns.keypoints.space import KeySpace, points_in
 from brainpatterns.parallel.cache import digest
 from brainpatterns.parallel.spool import Spool
 from brainpatterns.preprocess.recognition import SIGNATURE_LENGTH, Brains, ThumbnailSignatures
+from brainpatterns.preprocess.unseen import Unseen
 from brainpatterns.text import caseless, listing
 
 KIND = "KeypointKDE database"
 _TABLE = ("ids", "persons", "columns", "keeps_all_columns")
-_BY_SUBJECT = ("sizes", "weak", "weak_sizes", "thumbnails", "acquisitions")
+_BY_SUBJECT = ("sizes", "weak", "weak_sizes", "thumbnails", "acquisitions", "cuts")
 _NONE = np.empty(0, COMPACT)
 
 
@@ -53,6 +54,8 @@ class Database:
         How many keypoints each subject has in `index`, and in `weak`.
     acquisitions
         Each scan's voxel sizes, and whether it shows the head. NaN where unknown.
+    cuts
+        Each scan's `Unseen.cuts`.
     fingerprints
         A hash of each subject's keypoints.
     weight
@@ -81,6 +84,7 @@ class Database:
     weak_sizes: np.ndarray
     thumbnails: np.ndarray
     acquisitions: np.ndarray
+    cuts: np.ndarray
     known_brains: np.ndarray | None = None
     file: str | None = None
 
@@ -96,6 +100,7 @@ class Database:
                 "weak_sizes": np.array([len(weak)]),
                 "thumbnails": entry.measured.get("thumbnail", np.empty(0, np.uint8)),
                 "acquisitions": entry.measured["acquisition"][None],
+                "cuts": entry.measured["cuts"][None],
             }
             for name, array in (nest("points", arrays_of(points)) | parts).items():
                 spools[name].append(array)
@@ -179,7 +184,8 @@ class Database:
 
     def measured(self, subject: int) -> dict[str, np.ndarray]:
         """What is kept of `KeySpace.measure`'s arrays."""
-        arrays = nest("points", arrays_of(self.points(subject))) | {"acquisition": self.acquisitions[subject]}
+        arrays = nest("points", arrays_of(self.points(subject)))
+        arrays |= {"acquisition": self.acquisitions[subject], "cuts": self.cuts[subject]}
         if not self.space.from_scans:
             return arrays
         end = self._weak_ends[subject]
@@ -260,7 +266,8 @@ def _from_format_1(manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> t
         "keeps_all_columns": True,
     }
     renamed = {"weak": arrays.pop("extras"), "weak_sizes": arrays.pop("extra_sizes")}
-    return manifest, arrays | renamed | {"acquisitions": np.full((len(ids), 4), np.nan)}
+    unknown = {"acquisitions": np.full((len(ids), 4), np.nan), "cuts": np.array([Unseen().cuts] * len(ids))}
+    return manifest, arrays | renamed | unknown
 
 
 def fingerprint_of(points: Points) -> str:

@@ -24,6 +24,7 @@ from brainpatterns.preprocess.alignment import Placement
 from brainpatterns.preprocess.measuring import placement_of
 from brainpatterns.preprocess.recipe import Recipe
 from brainpatterns.preprocess.reference import check_atlas_fits
+from brainpatterns.preprocess.unseen import Unseen
 from brainpatterns.tables import Table, descending
 
 _MAP_MM = 2.0
@@ -86,7 +87,8 @@ class DensityFeatures(InKeySpace):
         return Grid.covering(self.lattice.positions, _MAP_MM, _MAP_MARGIN_MM / 2)
 
     def vector(self, measured: Arrays) -> np.ndarray:
-        return self.lattice.features(self.measurer.compact(measured, self.lattice.with_weak))
+        compact = self.measurer.compact(measured, self.lattice.with_weak)
+        return self.lattice.features(compact, Unseen(measured["cuts"]))
 
     def evidence(self, measured: Arrays, take_apart: Callable[[np.ndarray], Terms]) -> KeypointEvidence:
         whole, compact = (

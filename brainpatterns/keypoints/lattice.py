@@ -24,6 +24,7 @@ from brainpatterns.keypoints.sift.compact import (
 )
 from brainpatterns.learning.examples import Layout
 from brainpatterns.preprocess.measuring import evenly
+from brainpatterns.preprocess.unseen import Unseen
 
 # Nodes lie closer when only featExtract's few keypoints are there to tell where things are.
 _NODE_MM = {(DESCRIBED,): 6.0, (DESCRIBED, FAINT): 8.0}
@@ -86,10 +87,12 @@ class Lattice:
         offsets = np.argwhere(self.nodes >= 0) * self._step
         return np.vstack([self.origin + offsets * [-1, 1, 1], self.origin + offsets])
 
-    def features(self, compact: np.ndarray) -> np.ndarray:
+    def features(self, compact: np.ndarray, unseen: Unseen | None = None) -> np.ndarray:
         """One scan's features, as `layout` says."""
         shares, shapes = self._shares(compact)
         sums = (shares.T @ shapes) / np.sqrt(shares.sum(axis=0) + _ABSENT)[:, None]
+        if unseen and unseen.share:
+            sums = unseen.blanked(sums.reshape(2, -1, self._count, 8), self.positions.reshape(2, 1, -1, 1, 3))
         by_kind = sums.reshape(2, len(self.kinds), -1, 8)
         return np.hstack(
             [by_kind[:, kind, :, : SHAPE_LENGTHS[kind]].reshape(2, -1) for kind in self.kinds]

@@ -25,6 +25,7 @@ from brainpatterns.preprocess.measuring import placement_arrays
 from brainpatterns.preprocess.recipe import Reading, Recipe
 from brainpatterns.preprocess.reference import Reference
 from brainpatterns.preprocess.thumbnail import Thumbnails
+from brainpatterns.preprocess.unseen import Unseen
 
 FEWEST_KEYPOINTS = 20
 _SURFACE = 0.45  # the reference's depth, half a millimetre outside its brain
@@ -92,15 +93,17 @@ class KeySpace:
                 f"Build it again with a reference image ({options.REFERENCE}) on the grid of its .key files."
             )
         placement = self.recipe.prepare(source, reading)
-        placed = self.at_own_resolution(placement)
+        placed, unseen = self.at_own_resolution(placement), placement.unseen
+        if self.reference:
+            placed = unseen.filled(placed, self.reference.target)
         every, faint = extract_all(resample(placed, self.grid), threads)
-        every, more = every[self._in_brain(every.position)], {}
+        every, more = every[self._in_brain(every.position, unseen)], {}
         if self.thumbnails:
             edges = every[~every.is_blob]
             along_edges = self._compacted(
                 Points(edges.position, edges.scale, edges.is_maximum, edges.descriptor)
             )
-            faint = faint[self._in_brain(self.grid.to_world(voxels_of(faint)))]
+            faint = faint[self._in_brain(self.grid.to_world(voxels_of(faint)), unseen)]
             more = {
                 "weak": np.concatenate([along_edges, faint], dtype=COMPACT),
                 "thumbnail": self.thumbnails.of(placed),
@@ -139,17 +142,17 @@ class KeySpace:
         blank = Volume(np.broadcast_to(np.float32(0), self.key_grid.shape), self.key_grid.affine, file.name)
         keypoints = file.keypoints_on(self.key_grid)
         arrays = _arrays(
-            keypoints[self._in_brain(keypoints.position)], Placement(blank, np.eye(4), 1.0, False)
+            keypoints[self._in_brain(keypoints.position, Unseen())], Placement(blank, np.eye(4), 1.0, False)
         )
         # The header gives the voxels that featExtract worked on, which may not be the scan's.
         return arrays | {"key_space": np.array(file.space), "acquisition": np.full(4, np.nan)}
 
-    def _in_brain(self, position: np.ndarray) -> np.ndarray:
+    def _in_brain(self, position: np.ndarray, unseen: Unseen) -> np.ndarray:
         """Keypoints beyond the brain's surface show a face, or how the skull was stripped."""
         if self.reference is None:
             return np.ones(len(position), bool)
         depth = Volume(self.reference.target.depth, self.reference.template.affine)
-        return sample(depth, position)[0] > _SURFACE
+        return (sample(depth, position)[0] > _SURFACE) & ~unseen.holds(position)
 
     def to_json(self) -> dict[str, Any]:
         grids = {"grid": self.grid, "key_grid": self.key_grid}

@@ -52,8 +52,8 @@ class Estimator:
         return cls(adjustment, scorer, restored, calibration), calibration.outputs(held_out)
 
     def scores(self, features: np.ndarray, covariates: np.ndarray) -> np.ndarray:
-        """The raw scores of one scan, or of a row each."""
-        adjusted = features - self.adjustment.expected(covariates)
+        """The raw scores of one scan, or of a row each. A feature that is NaN gives no evidence."""
+        adjusted = np.nan_to_num(features - self.adjustment.expected(covariates), copy=False)
         return self.scorer.scores(adjusted) + covariates @ self.restored
 
     def outputs(self, features: np.ndarray, covariates: np.ndarray) -> np.ndarray:
@@ -65,9 +65,9 @@ class Estimator:
         scores, expected = self.scores(features, covariates), self.adjustment.expected(covariates)
         focus = self.calibration.focus(scores) if focus is None else focus
         contrast, constant = self.calibration.contrast(scores, focus)
-        linear = self.scorer.linearised(features - expected)
+        linear = self.scorer.linearised(np.nan_to_num(features - expected, copy=False))
         offset = linear.offset + covariates @ self.restored
-        weights = linear.weights @ contrast.astype(linear.weights.dtype)
+        weights = (linear.weights @ contrast.astype(linear.weights.dtype)) * ~np.isnan(features)
         return Terms(scores, weights, expected, constant + float(offset @ contrast))
 
     def to_arrays(self) -> dict[str, np.ndarray]:

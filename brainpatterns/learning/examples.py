@@ -7,6 +7,7 @@ import numpy as np
 
 from brainpatterns.learning.folds import at_most, deal_folds
 
+FEWEST_PEOPLE = 3  # a feature that fewer people have is theirs alone, and must not reach a saved model
 _MOST_IN_MEMORY = 100_000_000  # values; a larger matrix is read from its source a strip at a time
 _STRIP = 4_000_000
 
@@ -43,6 +44,8 @@ class Layout:
 @dataclass(frozen=True, eq=False)
 class Examples:
     """Some `rows` of a feature matrix, which may be mapped from disk, and what is known of each.
+
+    A feature is NaN if the scan does not show that part of the brain.
 
     Attributes
     ----------
@@ -85,11 +88,11 @@ class Examples:
         return replace(self, **parts)
 
     def columns(self, index: slice | np.ndarray = np.s_[:]) -> np.ndarray:
-        """Some features of every row, not to be written to."""
+        """Some features of every row, not to be written to. An unseen one is the mean of the rows' others."""
         if self._in_memory is not None:
             return self._in_memory[:, index]
         rows = self.rows if isinstance(index, slice) else self.rows[:, None]
-        return self.source[rows, index].astype(self._dtype, copy=False)
+        return self._completed(self.source[rows, index].astype(self._dtype, copy=False))
 
     def strips(self, start: int, stop: int) -> list[slice]:
         """Runs of columns that are small enough to work on whole."""
@@ -104,7 +107,17 @@ class Examples:
     def _in_memory(self) -> np.ndarray | None:
         if len(self) * self.source.shape[1] > _MOST_IN_MEMORY:
             return None
-        return self.source[self.rows].astype(self._dtype, copy=False)
+        return self._completed(self.source[self.rows].astype(self._dtype, copy=False))
+
+    def _completed(self, columns: np.ndarray) -> np.ndarray:
+        if not np.isnan(columns.sum()):
+            return columns
+        seen = ~np.isnan(columns)
+        means = np.nansum(columns, axis=0) / np.maximum(seen.sum(axis=0), 1)
+        # Handing a rare feature on to others would make it pass for a shared one.
+        firsts = np.unique(self.people, return_index=True)[1]
+        means *= (np.abs(columns[firsts]) > 0).sum(axis=0) >= FEWEST_PEOPLE
+        return np.where(seen, columns, means.astype(columns.dtype))
 
     @cached_property
     def targets(self) -> np.ndarray:
@@ -138,7 +151,7 @@ class Examples:
     @cached_property
     def _people_by_content(self) -> np.ndarray:
         """People numbered by their features, so that the order of a table's rows changes no model."""
-        sums = self.source[self.rows, :: -(-self.source.shape[1] // 500)].sum(axis=1, dtype=float)
+        sums = np.nansum(self.source[self.rows, :: -(-self.source.shape[1] // 500)], axis=1, dtype=float)
         person = np.unique(self.people, return_inverse=True)[1]
         return np.bincount(person, sums).argsort(kind="stable").argsort()[person]
 

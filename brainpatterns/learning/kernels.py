@@ -5,12 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from brainpatterns.learning.examples import Examples, Layout
+from brainpatterns.learning.examples import FEWEST_PEOPLE, Examples, Layout
 from brainpatterns.learning.steps import Adjustment
 
 SPREAD_FLOOR = 0.3  # of a block's mean spread, so that nearly constant features are not blown up
 ASYMMETRY_SHARE = 1 / 6  # of a block's kernel that comes from the hemispheres' difference
-FEWEST_PEOPLE = 3  # a feature that fewer people have is theirs alone, and must not reach a saved model
 _UNPENALISED = 1e4  # the prior variance of the intercept and the covariates' coefficients
 _SUM_AND_DIFFERENCE = np.array([[1, 1], [1, -1]], np.float32)
 

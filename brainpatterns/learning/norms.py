@@ -50,7 +50,7 @@ class Norms:
             return replace(cls._by_region(controls, regions), extremes=np.sort(extremes[firsts]))
 
     def z(self, features: np.ndarray, covariates: np.ndarray) -> np.ndarray:
-        return (features - self.adjustment.expected(covariates)) / self.spread
+        return np.nan_to_num((features - self.adjustment.expected(covariates)) / self.spread, copy=False)
 
     def deviations(self, z: np.ndarray, regions: np.ndarray) -> np.ndarray:
         """Each region's mean z over its spread among newcomers, as (…, kinds, regions)."""

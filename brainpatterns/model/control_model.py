@@ -45,7 +45,7 @@ class ControlModel(HmaxModel):
             MapKind.Z_SCORE,
             tables,
             placement,
-            [],
+            placement.unseen.notes,
         )
 
     @classmethod

@@ -156,7 +156,7 @@ class Model:
             self.map_kind,
             evidence.tables(placement) if query.with_tables else {},
             placement,
-            notes,
+            [*notes, *placement.unseen.notes],
         )
 
     def to_stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

@@ -15,6 +15,7 @@ from brainpatterns.hmax.features import LatticeFeatures
 from brainpatterns.io.reading import VolumeSource
 from brainpatterns.io.storage import Arrays
 from brainpatterns.keypoints.building import space_for
+from brainpatterns.keypoints.features import DensityFeatures
 from brainpatterns.keypoints.lattice import Lattice
 from brainpatterns.learning.estimator import Estimator
 from brainpatterns.learning.examples import Examples, Layout
@@ -24,11 +25,14 @@ from brainpatterns.parallel.jobs import Run
 from brainpatterns.preprocess.measuring import Measurer, measure
 from brainpatterns.progress import Log
 
-_FLOATS = (np.float64, np.float32)
+_CHECKS: dict[str, Any] = {"dtype": (np.float64, np.float32), "ensure_all_finite": "allow-nan"}
 
 
 class FeatureMatrix(np.ndarray):
-    """A row per scan, which carries its `layout` through a pipeline to the learner."""
+    """A row per scan, which carries its `layout` through a pipeline to the learner.
+
+    A feature is NaN if the scan does not show that part of the brain.
+    """
 
     layout: Layout | None
 
@@ -102,19 +106,21 @@ class KeypointFeatures(TransformerMixin, BaseEstimator):
 
     def fit_transform(self, X: Iterable[VolumeSource], y: object = None) -> np.ndarray:
         scans = _scans(X)
-        self.space_ = space = space_for(scans, self.reference, self.run or Run(), Log())
-        compact = [space.compact(each, space.from_scans) for each in _measured(space, scans, self.run)]
-        self.lattice_ = Lattice.over(space.grid, compact.__getitem__, len(compact), space.from_scans)
-        return self._matrix(compact)
+        space = space_for(scans, self.reference, self.run or Run(), Log())
+        measured, with_weak = list(_measured(space, scans, self.run)), space.from_scans
+        lattice = Lattice.over(
+            space.grid, lambda n: space.compact(measured[n], with_weak), len(scans), with_weak
+        )
+        self.features_ = DensityFeatures(space, None, None, lattice)
+        return self._matrix(measured)
 
     def transform(self, X: Iterable[VolumeSource]) -> np.ndarray:
         check_is_fitted(self)
-        space, with_weak = self.space_, self.lattice_.with_weak
-        return self._matrix(space.compact(each, with_weak) for each in _measured(space, X, self.run))
+        return self._matrix(_measured(self.features_.measurer, X, self.run))
 
-    def _matrix(self, compact: Iterable[np.ndarray]) -> np.ndarray:
-        rows = np.array([self.lattice_.features(each) for each in compact], np.float32)
-        return FeatureMatrix.of(rows, self.lattice_.layout)
+    def _matrix(self, measured: Iterable[Arrays]) -> np.ndarray:
+        rows = np.array([self.features_.vector(each) for each in measured], np.float32)
+        return FeatureMatrix.of(rows, self.features_.lattice.layout)
 
 
 def _scans(X: Iterable[VolumeSource]) -> Sequence[VolumeSource]:
@@ -134,6 +140,11 @@ def _measured(measurer: Measurer, X: Iterable[VolumeSource], run: Run | None) ->
 class _PatternEstimator(BaseEstimator):
     def __init__(self, layout: Layout | None = None) -> None:
         self.layout = layout
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
 
     def _fit(
         self, X: Any, features: np.ndarray, values: np.ndarray, classes: int, groups: Any, covariates: Any
@@ -163,7 +174,7 @@ class _PatternEstimator(BaseEstimator):
 
     def _scores(self, X: ArrayLike, covariates: ArrayLike | None) -> np.ndarray:
         check_is_fitted(self)
-        features = validate_data(self, X, reset=False, dtype=_FLOATS)
+        features = validate_data(self, X, reset=False, **_CHECKS)
         return self.estimator_.scores(features, self._standard(_covariates(covariates, len(features))))
 
 
@@ -189,7 +200,7 @@ class PatternClassifier(ClassifierMixin, _PatternEstimator):
     def fit(
         self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None, covariates: ArrayLike | None = None
     ) -> Self:
-        features, labels = validate_data(self, X, y, dtype=_FLOATS)
+        features, labels = validate_data(self, X, y, **_CHECKS)
         check_classification_targets(labels)
         self.classes_, values = np.unique(labels, return_inverse=True)
         return self._fit(X, features, values, len(self.classes_), groups, covariates)
@@ -223,7 +234,7 @@ class PatternRegressor(RegressorMixin, _PatternEstimator):
     def fit(
         self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None, covariates: ArrayLike | None = None
     ) -> Self:
-        features, values = validate_data(self, X, y, dtype=_FLOATS, y_numeric=True)
+        features, values = validate_data(self, X, y, y_numeric=True, **_CHECKS)
         return self._fit(X, features, values, 0, groups, covariates)
 
     def predict(self, X: ArrayLike, covariates: ArrayLike | None = None) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Placing a scan in a reference's space, or refusing it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from brainpatterns.geometry.volume import Grid, Volume, apply_affine
 from brainpatterns.preprocess.fit import LOWEST_FIT, MOST_MISSING, Fit
 from brainpatterns.preprocess.reference import Reference
 from brainpatterns.preprocess.registration import check_extent, quick_copy, working_copy
+from brainpatterns.preprocess.unseen import Unseen
 
 # In mm. An alignment by hand is allowed to be rougher than one that passes unasked.
 LARGEST_USER_OFFSET = 7.0
@@ -34,6 +35,8 @@ class Placement:
         Whether the scan shows tissue around the brain, if that is known.
     strip_to
         The reference, if the scan shows tissue around the brain that its cohort's scans lack.
+    unseen
+        The part of the brain that the scan does not show, if any.
     """
 
     scan: Volume
@@ -42,6 +45,7 @@ class Placement:
     moved: bool
     has_head: bool | None = None
     strip_to: Reference | None = None
+    unseen: Unseen = field(default_factory=Unseen)
 
     def on_grid(self, grid: Grid) -> Volume:
         """The scan on a grid in the reference's space, looking as the cohort's scans do."""
@@ -86,7 +90,9 @@ def place(scan: Volume, reference: Reference, transform: np.ndarray | None = Non
     target, quick = reference.target, quick_copy(scan)
     to_scan = np.eye(4) if transform is None else _inverse(transform)
     fit = reference.fit_measure.measure(quick, to_scan)
-    if transform is None and not (fit.acceptable and target.offset(quick) <= reference.tolerance):
+    if transform is None and not (
+        fit.acceptable and _offset(scan, quick, to_scan, reference) <= reference.tolerance
+    ):
         registered = reference.fit_measure.best_transform(scan, quick)
         # Half a brain that lies in place must not be squeezed until it looks whole.
         if fit.missing <= MOST_MISSING or fit.score < max(registered[1].score, LOWEST_FIT):
@@ -100,7 +106,7 @@ def place(scan: Volume, reference: Reference, transform: np.ndarray | None = Non
     if not fit.acceptable:
         raise MisfitError(_explain(scan.name, fit, by_user=transform is not None))
     if transform is not None:
-        offset = target.offset(Volume(quick.array, np.linalg.inv(to_scan) @ quick.affine))
+        offset = _offset(scan, quick, to_scan, reference)
         if offset > LARGEST_USER_OFFSET:
             raise MisfitError(
                 f"The given transform leaves {scan.name} {offset:.0f} mm or more off the model's reference. "
@@ -109,7 +115,14 @@ def place(scan: Volume, reference: Reference, transform: np.ndarray | None = Non
     has_head = target.shows_head(quick, to_scan)
     strip = has_head and not reference.whole_head
     moved = not np.array_equal(to_scan, np.eye(4))
-    return Placement(scan, to_scan, fit.score, moved, has_head, reference if strip else None)
+    unseen = reference.cut_finder.find(scan, to_scan)
+    return Placement(scan, to_scan, fit.score, moved, has_head, reference if strip else None, unseen)
+
+
+def _offset(scan: Volume, quick: Volume, to_scan: np.ndarray, reference: Reference) -> float:
+    """How far a placed scan is from its best position. A cut must not pass for the brain's surface."""
+    placed = Volume(quick.array, np.linalg.inv(to_scan) @ quick.affine)
+    return reference.target.offset(reference.cut_finder.find(scan, to_scan).filled(placed, reference.target))
 
 
 def _inverse(transform: np.ndarray) -> np.ndarray:

@@ -19,9 +19,12 @@ from brainpatterns.parallel import cache
 from brainpatterns.parallel.jobs import Run
 from brainpatterns.parallel.spool import Spool
 from brainpatterns.preprocess.alignment import Placement
+from brainpatterns.preprocess.intensity import without_offset
 from brainpatterns.preprocess.recipe import Reading, Recipe
 from brainpatterns.preprocess.reference import build_reference
+from brainpatterns.preprocess.unseen import Unseen
 from brainpatterns.progress import Log
+from brainpatterns.text import listing
 
 _REFERENCE_SCANS = 12
 
@@ -48,6 +51,7 @@ def placement_arrays(placement: Placement) -> dict[str, np.ndarray]:
         "to_scan": placement.to_scan,
         "fit": np.array(placement.fit),
         "moved": np.array(placement.moved),
+        "cuts": placement.unseen.cuts,
         "acquisition": np.r_[np.sort(placement.scan.grid.spacing), np.array(placement.has_head, float)],
     }
 
@@ -55,7 +59,8 @@ def placement_arrays(placement: Placement) -> dict[str, np.ndarray]:
 def placement_of(measured: Arrays) -> Placement:
     """The placement behind `placement_arrays`, with a blank in place of the scan's voxels."""
     blank = Volume(np.broadcast_to(np.float32(0), tuple(measured["scan_shape"])), measured["scan_affine"])
-    return Placement(blank, measured["to_scan"], float(measured["fit"]), bool(measured["moved"]))
+    fit, moved, unseen = float(measured["fit"]), bool(measured["moved"]), Unseen(measured["cuts"])
+    return Placement(blank, measured["to_scan"], fit, moved, unseen=unseen)
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,18 +99,21 @@ def measure(
 
 def measure_cohort(measurer: Measurer, cohort: Cohort, run: Run, log: Log) -> Iterator[tuple[int, Arrays]]:
     """Yield the row and measurements of each scan that has them, and log the others."""
-    errors, moved = [], 0
+    errors, cut, moved = [], [], 0
     for row, result in enumerate(measure(measurer, cohort.files, run)):
         if isinstance(result, InputError):
             errors.append(result)
             log.failures[cohort.ids[row]] = str(result)
         else:
             moved += bool(result["moved"])
+            cut += [cohort.ids[row]] * bool(Unseen(result["cuts"]).share)
             yield row, result
     if len(errors) == len(cohort):
         raise InputError(f"None of the scans can be used. The first: {errors[0]}")
     if moved:
         log.notes.append(f"{moved} of {len(cohort)} scans were aligned to the reference.")
+    if cut:
+        log.notes.append(f"Part of the brain is cut off or blank, and gives no evidence, in {listing(cut)}.")
 
 
 def measure_all(
@@ -151,4 +159,4 @@ class SampleScans(Sequence[Volume]):
     def __getitem__(self, index: Any) -> Any:
         scan = read_volume(self._files[index], average_frames=self._average_frames)
         self.grids.append(scan.grid)
-        return scan
+        return without_offset(scan)

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from brainpatterns.errors import InputError
 from brainpatterns.geometry.volume import Volume
 from brainpatterns.io.reading import VolumeSource, read_volume
 from brainpatterns.io.storage import Arrays
 from brainpatterns.preprocess.alignment import Placement, place
+from brainpatterns.preprocess.intensity import is_z_scored, without_offset
 from brainpatterns.preprocess.reference import Reference
 
 
@@ -44,6 +46,13 @@ class Recipe:
 
     def prepare(self, source: VolumeSource, reading: Reading) -> Placement:
         scan, transform = self.read(source, reading), reading.transform
+        if self.reference and is_z_scored(scan) and not self.reference.target.is_t1:
+            raise InputError(
+                f"{scan.name} is negative in much of the brain, as a z-scored scan is, so its uptake "
+                "cannot be "
+                "compared. Use the scan as it was before."
+            )
+        scan = without_offset(scan)
         if self.reference:
             return place(scan, self.reference, transform)
         # With no image to align to, the scan is taken where it lies, and its keypoints decide the fit.

@@ -14,6 +14,7 @@ from brainpatterns.preprocess import averaging
 from brainpatterns.preprocess.brain import litres
 from brainpatterns.preprocess.fit import FitMeasure
 from brainpatterns.preprocess.registration import Target, check_extent, working_copy
+from brainpatterns.preprocess.unseen import CutFinder
 from brainpatterns.progress import Progress, silent, steps
 
 
@@ -48,6 +49,10 @@ class Reference:
     @cached_property
     def fit_measure(self) -> FitMeasure:
         return FitMeasure(self.target)
+
+    @cached_property
+    def cut_finder(self) -> CutFinder:
+        return CutFinder(self.target)
 
     def __reduce__(self) -> tuple:
         """Go to worker processes without the caches, which are larger than they are slow to make."""
