@@ -22,6 +22,7 @@ from brainpatterns.cohort.table import Cohort, gather_inputs, read_cohort
 from brainpatterns.demo.cohort import write_demo_cohort
 from brainpatterns.demo.phantom import simulate_atlas, simulate_scan
 from brainpatterns.errors import Cancelled, InputError, MisfitError
+from brainpatterns.evaluation.batch import Batch, predict_batch
 from brainpatterns.evaluation.findings import Findings
 from brainpatterns.evaluation.study import StudyOptions
 from brainpatterns.geometry.volume import Volume
@@ -40,7 +41,7 @@ from brainpatterns.model.keypoint_classifier import KeypointClassifier
 from brainpatterns.model.keypoint_model import KeypointModel
 from brainpatterns.model.keypoint_training import KeypointSettings, train_keypoints
 from brainpatterns.model.loading import load_model
-from brainpatterns.model.predicting import Batch, aligned_scan, predict, predict_batch
+from brainpatterns.model.predicting import aligned_scan, predict
 from brainpatterns.model.result import Prediction, Verdict
 from brainpatterns.parallel.jobs import Run
 from brainpatterns.preprocess.alignment import read_transform

@@ -85,8 +85,7 @@ def check_output(out: str, *inputs: str | None, is_folder: bool = False) -> None
 
 
 def run_batch(predictor: "Predictor", options: Namespace, run: Run) -> Log:
-    from brainpatterns.model.metrics import headline
-    from brainpatterns.model.predicting import predict_batch
+    from brainpatterns.evaluation.batch import predict_batch
 
     check_output(options.out, is_folder=True)
     batch = predict_batch(
@@ -104,7 +103,7 @@ def run_batch(predictor: "Predictor", options: Namespace, run: Run) -> Log:
         for id_, sentence in zip(batch.table["id"], batch.sentences, strict=True):
             print(f"{id_}: {sentence}")
     if batch.metrics:
-        print(f"On the {batch.metrics['scans']} labelled scans: {headline(batch.metrics)}")
+        print(batch.summary)
     print(f"Wrote {Path(options.out) / 'predictions.csv'}")
     return batch.log
 

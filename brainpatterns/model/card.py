@@ -26,6 +26,7 @@ _HELD_OUT = (
     "better_than_chance",
     "mae",
     "mae_interval",
+    "correlation",
 )
 
 

@@ -10,7 +10,6 @@ from brainpatterns.cohort.covariates import read_covariates
 from brainpatterns.cohort.people import named_people, scans_of_people
 from brainpatterns.io.export import file_stems, write_table
 from brainpatterns.io.record import write_record
-from brainpatterns.model.metrics import headline
 from brainpatterns.model.result import MapKind
 from brainpatterns.options import REFERENCE
 from brainpatterns.parallel import cache
@@ -94,9 +93,7 @@ def batch(context: Context, predictor: Values, inputs: Values, out: str, options
     )
     with context.staged_folder(out) as staging:
         done = api.predict_batch(judge, api.gather_inputs(**inputs), staging, run=context.run, **options)
-    message = f"Classified {len(done.sentences)} scans into {out}."
-    if done.metrics:
-        message += f" On the {done.metrics['scans']} with a label: {headline(done.metrics)}"
+    message = f"Classified {len(done.sentences)} scans into {out}. {done.summary}".strip()
     own = judge.log.notes if isinstance(judge, api.KeypointClassifier) else []
     return told(message, api.Log(own + done.log.notes, done.log.failures)) | {
         "table": done.table,

@@ -1,0 +1,206 @@
+"""Applying a predictor to many scans, with its files written, and testing it on those with a label."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from brainpatterns import options
+from brainpatterns.cohort.labels import Label, find_column, has_column
+from brainpatterns.cohort.people import named_people
+from brainpatterns.cohort.table import Cohort, gather_inputs
+from brainpatterns.errors import InputError
+from brainpatterns.io.atomic import replacing
+from brainpatterns.io.export import file_stems, write_json, write_table
+from brainpatterns.io.reading import scan_id
+from brainpatterns.io.record import write_record
+from brainpatterns.io.writing import write_volume
+from brainpatterns.keypoints.space import is_key_file
+from brainpatterns.learning.calibration import INTERVAL
+from brainpatterns.model.metrics import headline, scored_rows, summarise
+from brainpatterns.model.model import Predictor
+from brainpatterns.model.predicting import aligned_scan
+from brainpatterns.model.result import Prediction, Query, Verdict
+from brainpatterns.parallel.jobs import Run
+from brainpatterns.preprocess.measuring import measure
+from brainpatterns.progress import Log
+from brainpatterns.tables import Table
+from brainpatterns.text import caseless, listing
+
+
+@dataclass(frozen=True)
+class Batch:
+    """`table` is what predictions.csv holds. `metrics` is there if the inputs came with the label.
+
+    Examples
+    --------
+    >>> list(api.predict_batch(model, [demo.patient], "out").table)[:4]
+    ['id', 'predicted', 'p_control', 'p_patient']
+    """
+
+    table: Table
+    sentences: list[str]
+    metrics: dict[str, Any] | None
+    log: Log
+
+    @property
+    def summary(self) -> str:
+        """The metrics in words, or "" if there are none."""
+        if not (own := self.metrics):
+            return ""
+        text = f"On the {own['scans']} labelled scans: {headline(own)}"
+        if "bias" in own:
+            text += (
+                f" The bias is {own['bias']:+.3g}, and the {INTERVAL:.0%} intervals hold "
+                f"{own['interval_coverage']:.0%} of them."
+            )
+        return text
+
+
+def predict_batch(
+    predictor: Predictor,
+    inputs: Sequence[str | Path] | Cohort,
+    out: str | Path,
+    *,
+    transform: np.ndarray | None = None,
+    covariates: Mapping[str, object] | None = None,
+    maps: bool = options.MAPS.default,
+    tables: bool = options.TABLES.default,
+    aligned: bool = options.ALIGNED.default,
+    run: Run | None = None,
+) -> Batch:
+    """Judge scans, `.key` files, folders and tables of them. A bad one is logged while the rest finish.
+
+    Writes predictions.csv and run.json to `out`, and for each scan its map, its tables and its aligned
+    copy if asked. `covariates` fills in those that a table does not give.
+
+    Examples
+    --------
+    >>> api.predict_batch(model, [demo.control, demo.patient], "out").table["predicted"]
+    ['control', 'patient']
+    """
+    run, out = run or Run(), Path(out)
+    cohort = inputs if isinstance(inputs, Cohort) else gather_inputs(inputs)
+    log = Log(
+        [predictor.label.description, *cohort.notes] if predictor.label.description else [*cohort.notes]
+    )
+    stems, stated = file_stems(cohort.ids), predictor.covariates.stated(covariates or {})
+    queries = _queries(predictor, cohort, stated, Query(with_map=maps, with_tables=tables))
+    records, verdicts, noted = {}, [], dict[str, list[str]]()
+    outputs = np.full((len(cohort), max(len(predictor.label.classes), 1)), np.nan)
+    for row, measured in enumerate(measure(predictor.measurer, cohort.files, run, transform)):
+        id_, file = cohort.ids[row], cohort.files[row]
+        try:
+            if isinstance(measured, InputError):
+                raise measured
+            with threadpool_limits(1):
+                prediction = predictor.explain(measured, queries[row])
+        except InputError as error:
+            log.failures[id_] = str(error)
+            continue
+        if prediction.map is not None:
+            write_volume(prediction.map, out / f"{stems[row]}_map.nii.gz")
+        for name, table in prediction.tables.items() if tables else ():
+            write_table(out / f"{stems[row]}_{name}.csv", table)
+        if aligned and not is_key_file(file):
+            copy = aligned_scan(predictor, file, prediction.to_reference, run)
+            write_volume(copy, out / f"{stems[row]}_aligned.nii.gz")
+        for note in prediction.notes:
+            noted.setdefault(note, []).append(id_)
+        records[row] = {"id": id_} | _row(prediction)
+        verdicts.append(verdict := prediction.verdict)
+        if not prediction.in_training and (verdict.probabilities or verdict.interval):
+            outputs[row] = list(verdict.probabilities.values()) or verdict.score
+    if not records:
+        first = next(iter(log.failures.values()))
+        raise InputError(first if len(cohort) == 1 else f"None of the scans can be used. The first: {first}")
+    log.notes += [f"{listing(ids)}: {note}" for note, ids in noted.items()]
+    if aligned and predictor.recipe.reference:
+        write_volume(predictor.recipe.reference.template, out / "reference.nii.gz")
+    rows, metrics = list(records), None
+    table = {name: [records[row][name] for row in rows] for name in records[rows[0]]}
+    if truth := _truth(predictor.label, cohort, outputs, log):
+        metrics = summarise(truth, outputs, named_people(cohort.persons), cross_validated=False)
+        if not truth.classes:
+            table |= _gaps(truth.values[rows], outputs[rows, 0], verdicts[0], predictor.card.held_out)
+            metrics["interval_coverage"] = _coverage(table)
+            _plot_estimates(truth, outputs, out / "estimates.svg")
+        write_json(out / "metrics.json", {"methods": {predictor.card.method: metrics}})
+    write_table(out / "predictions.csv", table)
+    asked = {"covariates": stated, "transform": None if transform is None else np.asarray(transform).tolist()}
+    asked |= {"maps": maps, "tables": tables, "aligned": aligned, "average_frames": run.average_frames}
+    write_record(out, "predict", model=predictor.record, settings=asked)
+    return Batch(table, [verdict.sentence for verdict in verdicts], metrics, log)
+
+
+def _queries(predictor: Predictor, cohort: Cohort, stated: Mapping[str, str], wanted: Query) -> list[Query]:
+    """Refuses at once if no scan has the model's covariates."""
+    names = [name for name in predictor.covariates.names if has_column(cohort.columns, name)]
+    columns = {name: cohort.columns[find_column(cohort.columns, name)] for name in names}
+    for covariate in predictor.covariates.each:
+        if not any(columns.get(covariate.name, ())):
+            covariate.encode_new(stated.get(covariate.name, ""))
+    queries = []
+    for row, (id_, file) in enumerate(zip(cohort.ids, cohort.files, strict=True)):
+        known = {**stated, **{name: cells[row] for name, cells in columns.items() if cells[row]}}
+        # Strangers share file names, so an ID that only repeats the file's says nothing of whose it is.
+        persons = [cohort.subjects[row], "" if caseless(id_).startswith(caseless(scan_id(file))) else id_]
+        queries.append(replace(wanted, name=id_, persons=persons, covariates=known))
+    return queries
+
+
+def _row(prediction: Prediction) -> dict[str, Any]:
+    verdict = prediction.verdict
+    record: dict[str, Any] = {"predicted": verdict.predicted}
+    record |= {f"p_{name}": p for name, p in verdict.probabilities.items()}
+    if verdict.interval:
+        record |= dict(zip(("low", "high"), verdict.interval, strict=True))
+    record |= {
+        "score": verdict.score,
+        "fit": round(prediction.placement.fit, 3),
+        "moved": "yes" if prediction.placement.moved else "no",
+    }
+    regions = prediction.tables.get("regions", {})
+    if "deviation" in regions:
+        record |= {f"z_{name}": z for name, z in zip(regions["region"], regions["deviation"], strict=True)}
+    return record
+
+
+def _truth(label: Label, cohort: Cohort, outputs: np.ndarray, log: Log) -> Label | None:
+    """The inputs' own labels, if any can be compared with an output."""
+    if np.isnan(outputs).all() or not has_column(cohort.columns, label.name):
+        return None
+    truth = replace(label, values=label.encode(cohort.columns[find_column(cohort.columns, label.name)]))
+    if unknown := [cohort.ids[row] for row in np.flatnonzero(np.isnan(truth.values))]:
+        log.notes.append(f'Not in the test metrics, with no known "{label.name}": {listing(unknown)}.')
+    return truth if len(scored_rows(truth, outputs)) else None
+
+
+def _gaps(
+    actual: np.ndarray, estimates: np.ndarray, verdict: Verdict, held_out: Mapping[str, Any] | None
+) -> Table:
+    """Estimates lean towards the training mean, so the young read old and the old young.
+
+    The correction is the training cohort's, since one fitted to the batch would remove its patients' gap.
+    """
+    gaps, middle = estimates - actual, np.mean(verdict.cohort["cohort"])
+    correlation = (held_out or {}).get("correlation")
+    # A least-squares estimate follows the truth with a slope of r².
+    lean = np.nan if correlation is None else 1 - max(correlation, 0) ** 2
+    columns = {"actual": actual, "gap": gaps, "gap_corrected": gaps + lean * (actual - middle)}
+    return {name: column.tolist() for name, column in columns.items()}
+
+
+def _coverage(table: Table) -> float:
+    low, actual, high, gaps = (np.array(table[name]) for name in ("low", "actual", "high", "gap"))
+    return float(((low <= actual) & (actual <= high))[~np.isnan(gaps)].mean())
+
+
+def _plot_estimates(truth: Label, outputs: np.ndarray, path: Path) -> None:
+    from brainpatterns.reports.figures import scatter_svg  # It brings matplotlib, which is slow to load.
+
+    with replacing(path) as stream:
+        stream.write(scatter_svg(truth, outputs))
