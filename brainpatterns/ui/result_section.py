@@ -26,6 +26,7 @@ class ResultSection:
             (ui.shown_table, "vtkMRMLTableNode"),
             (ui.shown_plot, "vtkMRMLPlotChartNode"),
         ):
+            box.nodeTypes = [class_name]  # A filter for a type that it does not list yet is ignored.
             box.addAttribute(class_name, LISTED, logic.moduleName)
         ui.rows.verticalHeader().setDefaultSectionSize(ui.rows.fontMetrics().height() + 6)
         ui.rows.connect("itemSelectionChanged()", self._on_row)

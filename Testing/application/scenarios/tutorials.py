@@ -180,6 +180,8 @@ def hmax_chance():
     assert "no better than chance" in panel.press("group_maps_button")
     assert foreground() is None and not slicer.util.getNodes("BrainHMAX group*")
     assert panel.column("Method") == ["Default method"]
+    offered = [panel.ui.shown_map.nodeFromIndex(n).GetName() for n in range(panel.ui.shown_map.nodeCount())]
+    assert offered == ["BrainHMAX evidence"]
     panel.ui.shuffle.checked = False
 
 
