@@ -32,6 +32,8 @@ def test_any_column_can_be_named_and_overrules_the_rest(tmp_path):
     [
         ["sub-01_ses-1_T1w.nii", "sub-010_ses-1_T1w.nii", "wsub-01_ses-2_T1w.nii"],
         ["sub-ab_ses-1.nii", "sub-cd_ses-1.nii", "sub-ab_ses-2.nii"],
+        ["oslo_sub-01_ses-1.nii", "leiden_sub-01_ses-1.nii", "oslo_sub-01_ses-2.nii"],
+        ["pre_sub-01.nii", "pre_sub-02.nii", "post_sub-01.nii"],
         ["sub-01/ses-1/anat/a.nii", "sub-02/ses-1/anat/b.nii", "sub-01/ses-2/anat/c.nii"],
         ["ADNI_002_S_0295_I1.nii", "ADNI_002_S_0413_I2.nii", "ADNI_002_S_0295_I3.nii"],
         ["OAS2_0001_MR1.nii", "OAS2_0002_MR1.nii", "OAS2_0001_MR2.nii"],

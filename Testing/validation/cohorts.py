@@ -130,7 +130,8 @@ def recognition():
 
     def unnamed(*cohorts):
         files = [file for cohort in cohorts for file in cohort.files]
-        return api.Cohort([f"scan {n}" for n in range(len(files))], files)
+        ids = [f"scan {n}" for n in range(len(files))]
+        return api.Cohort(ids, files, subjects=ids)
 
     native, thick, other = (api.read_cohort(DATA / f"t1_{name}.csv") for name in ("native", "thick", "other"))
     grown = api.add_subjects(t1_database(), unnamed(native, thick, other))[0]

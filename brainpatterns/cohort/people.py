@@ -19,7 +19,10 @@ _HEADINGS = (  # best first
     re.compile(f"{_WORD}|sub"),
 )
 # How BIDS, ADNI and OASIS name a person. A BIDS label with no digit may be a word, as in sub-patient_07.
-_IN_A_NAME = re.compile(r"sub-([a-z]*\d[a-z\d]*|[a-z]+(?=_ses-))|\d{3}_s_\d{4,5}|oas\d_?\d{4}")
+_BIDS = r"sub-([a-z]*\d[a-z\d]*|[a-z]+(?=_ses-))"
+# Pooled studies each number from 1, so a leading word is part of the name unless it says which scan it is.
+_STUDY = r"^(?!(pre|post|baseline|bl|followup|fu|test|retest|pet|spect|fdg|mri?|anat|brain)[_-])[a-z]{2,}[_-]"
+_IN_A_NAME = re.compile(rf"({_STUDY})?{_BIDS}|\d{{3}}_s_\d{{4,5}}|oas\d_?\d{{4}}")
 _FOLDERS_SEARCHED = 3
 
 
