@@ -141,16 +141,27 @@ def recognition():
 
 
 def chance():
-    studies = [keypoint_study(t1_database(), "age_group", seed=seed, shuffle=True) for seed in range(10)]
-    print("KeypointKDE, shuffled", means(studies, "auc"))
-    print("  called better than chance:", sum(study.better_than_chance for study in studies))
-    print("  keypoints at FDR 0.05:", [study.metrics["significant_keypoints"]["found"] for study in studies])
-    # One set of templates serves every run, so the scans are measured once.
-    runs = (api.StudyOptions(seed=seed, shuffle=True) for seed in range(10))
-    print(
-        "BrainHMAX, shuffled",
-        means((api.evaluate_hmax(PET, "group", ATLAS, options=run) for run in runs), "auc"),
-    )
+    def default_only(title, study):
+        studies = [study(seed=seed, shuffle=True, quick=True) for seed in range(10)]
+        print(
+            title,
+            "shuffled",
+            means(studies, "auc"),
+            sum(each.better_than_chance for each in studies),
+            "found",
+        )
+
+    default_only("KeypointKDE, age_group", partial(keypoint_study, t1_database(), "age_group"))
+    default_only("BrainHMAX, clinical PET", partial(hmax_study, clinical(), "group", adjust=["age"]))
+    studies = [keypoint_study(t1_database(), "age_group", seed=seed, shuffle=True) for seed in SEEDS]
+    print("keypoints at FDR 0.05:", [study.metrics["significant_keypoints"]["found"] for study in studies])
+
+
+def elsewhere():
+    """The age of people from other scanners."""
+    other = api.read_cohort(DATA / "t1_other.csv")
+    for model in (api.train_hmax(T1, "age", ATLAS)[0], api.train_keypoints(t1_database(), "age")[0]):
+        print(model.card.module, api.predict_batch(model, other, SCRATCH.name, maps=False).summary)
 
 
 def imbalance():
@@ -266,6 +277,6 @@ def unaligned():
 
 
 if __name__ == "__main__":
-    SECTIONS = (accuracy, adjusted, controls, recognition, chance, imbalance, imported, unaligned)
+    SECTIONS = (accuracy, adjusted, controls, recognition, chance, imbalance, imported, unaligned, elsewhere)
     for name in sys.argv[2:] or [section.__name__ for section in SECTIONS]:
         globals()[name]()
