@@ -131,7 +131,7 @@ def test_frames_are_averaged_only_on_request(tmp_path):
     save_dicom(tmp_path / "series", ARRAY * 0)
     save_dicom(tmp_path / "series", ARRAY * 2, prefix="b")
     for path in (save(tmp_path / "a.nii", FRAMES), tmp_path / "a.nrrd", tmp_path / "series"):
-        assert_refused(path, "2 frames.*--average-frames")
+        assert_refused(path, "2 frames.*`average_frames`")
         assert_is_the_scan(path, average_frames=True)
 
 
