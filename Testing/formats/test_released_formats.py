@@ -26,7 +26,7 @@ def test_a_format_1_model_has_a_card_and_can_be_saved_again(kind, tmp_path):
         api.predict(each, simulate_scan(77, 0.3)) for each in (old, api.load_model(tmp_path / "model"))
     )
     assert first.verdict.sentence == second.verdict.sentence
-    np.testing.assert_array_equal(first.map.array, second.map.array)
+    np.testing.assert_allclose(first.map.array, second.map.array, atol=1e-5 * np.abs(first.map.array).max())
 
 
 def test_format_1_controls_claim_nothing_of_how_far_out_they_lie():

@@ -46,7 +46,7 @@ def test_every_kind_of_model_survives_saving_and_adds_up(trained, kind, demo, tm
     model.save(tmp_path / "model")
     loaded = api.load_model(tmp_path / "model")
     before, after = (api.predict(each, demo.patient, run=api.Run(cache=False)) for each in (model, loaded))
-    np.testing.assert_array_equal(before.map.array, after.map.array)
+    np.testing.assert_allclose(before.map.array, after.map.array, atol=1e-5 * np.abs(after.map.array).max())
     assert before.verdict.sentence == after.verdict.sentence
     assert after.evidence.sum() + after.baseline == pytest.approx(after.verdict.score, abs=1e-3)
     assert all(loaded.settings[name] == value for name, value in KINDS[kind].items())

@@ -49,8 +49,11 @@ def test_results_are_the_same_anywhere_even_if_a_worker_is_killed(predictor, coh
 
 
 def test_cancelling_leaves_no_worker():
+    others = set(psutil.Process().children())  # scikit-learn keeps its own workers waiting
+
     def workers():
-        return [child for child in psutil.Process().children() if "LokyProcess" in " ".join(child.cmdline())]
+        children = set(psutil.Process().children()) - others
+        return [child for child in children if "LokyProcess" in " ".join(child.cmdline())]
 
     def cancel(stage, done, total):
         if workers():

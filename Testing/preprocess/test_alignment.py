@@ -94,7 +94,8 @@ def test_an_aligned_scan_is_left_exactly_alone(reference):
 
 def test_an_aligned_scan_does_not_need_simpleitk():
     code = (
-        "import sys; from brainpatterns.preprocess import alignment, phantom, reference;"
+        "import sys; from brainpatterns.demo import phantom;"
+        "from brainpatterns.preprocess import alignment, reference;"
         "scans = [phantom.simulate_scan(seed) for seed in range(3)];"
         "alignment.place(scans[0], reference.build_reference(scans)).on_grid(phantom.GRID);"
         "assert 'SimpleITK' not in sys.modules"
