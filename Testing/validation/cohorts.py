@@ -153,8 +153,6 @@ def chance():
 
     default_only("KeypointKDE, age_group", partial(keypoint_study, t1_database(), "age_group"))
     default_only("BrainHMAX, clinical PET", partial(hmax_study, clinical(), "group", adjust=["age"]))
-    studies = [keypoint_study(t1_database(), "age_group", seed=seed, shuffle=True) for seed in SEEDS]
-    print("keypoints at FDR 0.05:", [study.metrics["significant_keypoints"]["found"] for study in studies])
 
 
 def elsewhere():
