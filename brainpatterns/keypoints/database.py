@@ -141,11 +141,16 @@ class Database:
     def same_brain(self) -> np.ndarray:
         if self.known_brains is not None:
             return self.known_brains
-        return (self._by_thumbnails[1] if self.space.from_scans else self._by_keypoints[1]).codes()
+        return (self._by_thumbnails[1] if self.space.from_scans else self.keypoint_brains()).codes()
 
-    def scans_of_brain(self, measured: Arrays) -> np.ndarray:
-        """Which subjects are scans of the same brain as a measured scan or `.key` file."""
-        sign, brains = self._by_thumbnails if "thumbnail" in measured else self._by_keypoints
+    def scans_of_brain(self, measured: Arrays, keypoint_brains: Callable[[], Brains]) -> np.ndarray:
+        """Which subjects are scans of the same brain as a measured scan or `.key` file.
+
+        `keypoint_brains` stands for the method of that name, which is slow enough for the caller to keep.
+        """
+        sign, brains = (
+            self._by_thumbnails if "thumbnail" in measured else (self._signature, keypoint_brains())
+        )
         return brains.matches(sign(measured)) | (
             np.array(self.fingerprints) == fingerprint_of(points_in(measured))
         )
@@ -156,22 +161,18 @@ class Database:
         signatures = ThumbnailSignatures(self.space.thumbnails.mask, self.thumbnails)
         return lambda measured: signatures.of(measured["thumbnail"]), signatures.brains()
 
+    def keypoint_brains(self) -> Brains:
+        return Brains.of(np.array([self._signature(self.measured(n)) for n in range(len(self))], np.float32))
+
+    def _signature(self, measured: Arrays) -> np.ndarray:
+        # Most features are zero, so wrapping them onto a shorter row loses little.
+        features = self._plain_lattice.features(self.space.compact(measured, with_weak=False))
+        padded = np.pad(features, (0, -len(features) % SIGNATURE_LENGTH))
+        return padded.reshape(-1, SIGNATURE_LENGTH).sum(axis=0)
+
     @cached_property
-    def _by_keypoints(self) -> tuple[Callable[[Arrays], np.ndarray], Brains]:
-        lattice = self.lattice(with_weak=False)
-
-        def sign(measured: Arrays) -> np.ndarray:
-            # Most features are zero, so wrapping them onto a shorter row loses little.
-            features = lattice.features(self.space.compact(measured, with_weak=False))
-            return (
-                np.pad(features, (0, -len(features) % SIGNATURE_LENGTH))
-                .reshape(-1, SIGNATURE_LENGTH)
-                .sum(axis=0)
-            )
-
-        return sign, Brains.of(
-            np.array([sign(self.measured(subject)) for subject in range(len(self))], np.float32)
-        )
+    def _plain_lattice(self) -> Lattice:
+        return self.lattice(with_weak=False)
 
     def lattice(self, with_weak: bool) -> Lattice:
         def compact_of(subject: int) -> np.ndarray:

@@ -33,6 +33,7 @@ from brainpatterns.model.result import Prediction, Query
 from brainpatterns.model.traits import confound_warnings
 from brainpatterns.parallel import cache
 from brainpatterns.parallel.jobs import Run
+from brainpatterns.preprocess.recognition import Brains
 from brainpatterns.progress import Log
 from brainpatterns.tables import Table
 
@@ -139,9 +140,19 @@ class KeypointClassifier:
     def _own_rows(self, measured: Arrays, query: Query) -> np.ndarray:
         """The database's scans of the same person: by the brain itself, or by a name that the user gave."""
         named = np.isin(self._names, [person_key(name) for name in query.persons if name]).any(axis=0)
-        return np.isin(
-            self.database.people, self.database.people[named | self.database.scans_of_brain(measured)]
-        )
+        recognised = self.database.scans_of_brain(measured, lambda: self._keypoint_brains)
+        return np.isin(self.database.people, self.database.people[named | recognised])
+
+    @cached_property
+    def _keypoint_brains(self) -> Brains:
+        def sign() -> Arrays:
+            return {
+                name: np.asarray(part) for name, part in arrays_of(self.database.keypoint_brains()).items()
+            }
+
+        stored: dict[str, Any] = dict(self._cached(cache.digest("brains", self.database.key), sign))
+        stored["least"] = float(stored["least"])
+        return Brains(**stored)
 
     def _training_rows(self, own: np.ndarray) -> np.ndarray:
         """Everyone but the folds that hold the scan's own person, so a batch needs at most ten models."""
