@@ -115,8 +115,7 @@ class Examples:
         seen = ~np.isnan(columns)
         means = np.nansum(columns, axis=0) / np.maximum(seen.sum(axis=0), 1)
         # Handing a rare feature on to others would make it pass for a shared one.
-        firsts = np.unique(self.people, return_index=True)[1]
-        means *= (np.abs(columns[firsts]) > 0).sum(axis=0) >= FEWEST_PEOPLE
+        means *= (np.abs(columns[self.firsts]) > 0).sum(axis=0) >= FEWEST_PEOPLE
         return np.where(seen, columns, means.astype(columns.dtype))
 
     @cached_property
@@ -139,8 +138,13 @@ class Examples:
         return weights / weights.sum()
 
     @cached_property
+    def firsts(self) -> np.ndarray:
+        """Where each person's first row is."""
+        return np.unique(self.people, return_index=True)[1]
+
+    @property
     def head_count(self) -> int:
-        return len(np.unique(self.people))
+        return len(self.firsts)
 
     def folds(self, count: int) -> np.ndarray:
         return deal_folds(self.values, self._people_by_content, count)

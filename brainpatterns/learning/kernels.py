@@ -37,7 +37,7 @@ class Kernels:
 
     @classmethod
     def of(cls, examples: Examples, layout: Layout) -> "Kernels":
-        firsts = np.unique(examples.people, return_index=True)[1]
+        firsts = examples.firsts
         counts = [
             (examples.columns(strip)[firsts] != 0).sum(axis=0) for strip in examples.strips(0, layout.width)
         ]

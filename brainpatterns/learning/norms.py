@@ -46,8 +46,7 @@ class Norms:
                 extremes[folds == fold] = deviations[
                     np.arange(len(newcomers)), np.abs(deviations).argmax(axis=1)
                 ]
-            firsts = np.unique(controls.people, return_index=True)[1]
-            return replace(cls._by_region(controls, regions), extremes=np.sort(extremes[firsts]))
+            return replace(cls._by_region(controls, regions), extremes=np.sort(extremes[controls.firsts]))
 
     def z(self, features: np.ndarray, covariates: np.ndarray) -> np.ndarray:
         return np.nan_to_num((features - self.adjustment.expected(covariates)) / self.spread, copy=False)

@@ -49,8 +49,7 @@ class Recipe:
         if self.reference and is_z_scored(scan) and not self.reference.target.is_t1:
             raise InputError(
                 f"{scan.name} is negative in much of the brain, as a z-scored scan is, so its uptake "
-                "cannot be "
-                "compared. Use the scan as it was before."
+                "cannot be compared. Use the scan as it was before."
             )
         scan = without_offset(scan)
         if self.reference:
