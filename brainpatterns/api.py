@@ -34,6 +34,7 @@ from brainpatterns.keypoints.database import Database, open_database
 from brainpatterns.keypoints.keyfile import read_key_file, write_key_file
 from brainpatterns.keypoints.sift.extraction import extract_keypoints
 from brainpatterns.learning.examples import Layout
+from brainpatterns.model.calibrating import calibrate
 from brainpatterns.model.card import Card
 from brainpatterns.model.hmax_model import HmaxModel
 from brainpatterns.model.hmax_training import HmaxSettings, train_hmax
@@ -91,6 +92,7 @@ __all__ = [
     "add_subjects",
     "aligned_scan",
     "build_database",
+    "calibrate",
     "evaluate_hmax",
     "evaluate_keypoints",
     "extract_keypoints",

@@ -246,6 +246,12 @@ AVERAGE_FRAMES = _switch(
     "Average the frames of 4D files",
     "Average the frames of a 4D scan, such as dynamic PET, instead of refusing it.",
 )
+ALREADY_ALIGNED = _switch(
+    "already_aligned",
+    "--already-aligned",
+    "The scans are aligned already",
+    "Leave every scan where it lies. One that is clearly out of place is still refused.",
+)
 WORKERS = _whole("workers", "--workers", "Cores", "How many local cores to use, if not all.", None, 0, 1024)
 SCHEDULER = Option(
     "scheduler", "--scheduler", "Dask scheduler", "Use this Dask cluster instead.", metavar="ADDRESS"

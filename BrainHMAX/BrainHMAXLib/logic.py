@@ -32,7 +32,8 @@ class BrainHMAXParameters(SharedParameters):
 
 class BrainHMAXLogic(SharedLogic):
     parameter_class = BrainHMAXParameters
-    suffix = ".bphmax"
+    suffix = model_suffix = ".bphmax"
+    model_parameter = "model"
     marked_table = "templates"
 
     def predictor(self) -> Values:

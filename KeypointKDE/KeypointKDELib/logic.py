@@ -24,7 +24,8 @@ class KeypointKDEParameters(SharedParameters):
 
 class KeypointKDELogic(SharedLogic):
     parameter_class = KeypointKDEParameters
-    suffix = ".bpkeys"
+    suffix, model_suffix = ".bpkeys", ".bpkde"
+    model_parameter = "database"
     marked_table = "keypoints"
 
     def predictor(self) -> Values:
@@ -55,7 +56,7 @@ class KeypointKDELogic(SharedLogic):
         return self.job("keypoints.train", out=self.modelFile(), predictor=self.predictor())
 
     def modelFile(self) -> str | None:
-        return path_in(self.parameters.modelFile, ".bpkde")
+        return path_in(self.parameters.modelFile, self.model_suffix)
 
     def addSubjects(self) -> Job:
         return self.job("keypoints.add", database=self._database(), cohort=self.cohort())

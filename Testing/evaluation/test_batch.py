@@ -7,6 +7,7 @@ import pytest
 
 from brainpatterns import api
 from brainpatterns.evaluation.batch import _gaps
+from brainpatterns.learning.calibration import lean_of
 
 
 @pytest.fixture(scope="module")
@@ -45,8 +46,17 @@ def test_corrected_gaps_do_not_follow_age_on_held_out_people():
     actual = random.uniform(20, 80, 2000)
     seen = actual + random.normal(0, 15, len(actual))
     estimates = np.polyval(np.polyfit(seen, actual, 1), seen)
-    verdict = api.Verdict(0.0, 0.0, "", "", "", {"cohort": estimates.tolist()})
-    table = _gaps(actual, estimates, verdict, {"correlation": np.corrcoef(estimates, actual)[0, 1]})
+    verdict = api.Verdict(0.0, 0.0, "", "", "", {}, lean=tuple(lean_of(estimates, actual)))
+    table = _gaps(actual, estimates, verdict)
     line = np.polyfit(actual, table["gap"], 1)
     assert line[0] < -0.3
     np.testing.assert_allclose(table["gap_corrected"], table["gap"] - np.polyval(line, actual), atol=1e-6)
+
+
+def test_a_model_of_noise_gives_gaps_that_follow_age_and_corrected_ones_that_do_not(cohort, tmp_path):
+    ages = np.random.default_rng(2).uniform(20, 80, len(cohort))
+    aged = api.Cohort(cohort.ids, cohort.files, {"age": [f"{age:.1f}" for age in ages]})
+    model = api.train_hmax(aged.subset(range(22)), "age")[0]
+    table = api.predict_batch(model, aged.subset(range(22, 32)), tmp_path, maps=False).table
+    raw, corrected = (np.polyfit(table["actual"], table[name], 1)[0] for name in ("gap", "gap_corrected"))
+    assert raw < -0.8 and abs(corrected) < 0.15

@@ -48,6 +48,13 @@ def test_a_format_1_database_is_learned_by_todays_learner(tmp_path):
     assert 0 < api.predict(old, simulate_scan(77, 0.3)).verdict.probabilities["patient"] < 1
 
 
+def test_format_1_files_say_what_protects_against_another_scanner():
+    classifier = api.KeypointClassifier(api.open_database(HERE / "v1.bpkeys"), "group")
+    for predictor in (api.load_model(HERE / "v1-default.bphmax"), classifier):
+        for text in (str(predictor.card), api.predict(predictor, simulate_scan(77)).notes[-1]):
+            assert "Training or building it again brings protection" in text
+
+
 def test_a_format_1_database_is_whole_and_its_keypoints_are_todays(tmp_path):
     database = api.open_database(HERE / "v1.bpkeys")
     assert (database.keypoint_count, database.columns["group"]) == (27233, ["control", "patient"] * 3)

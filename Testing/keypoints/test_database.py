@@ -47,7 +47,7 @@ def test_a_saved_database_answers_the_same_and_holds_no_path(database, classifie
     database.save(tmp_path / "db")
     loaded = api.KeypointClassifier(api.open_database(tmp_path / "db"), "group", run=api.Run(cache=False))
     assert probability(loaded, demo.patient) == probability(classifier, demo.patient)
-    assert (tmp_path / "db").stat().st_size < 100 * database.keypoint_count
+    assert (tmp_path / "db").stat().st_size < 500_000 * len(database)
     assert b"scans/" not in zipfile.ZipFile(tmp_path / "db").read("manifest.json")
 
 

@@ -10,7 +10,7 @@ from brainpatterns.learning.estimator import Estimator
 from brainpatterns.learning.examples import Examples, Layout
 from brainpatterns.learning.focal import FEATURES, focal_fits
 from brainpatterns.learning.folds import at_most, deal_folds, shuffled_rows
-from brainpatterns.learning.steps import Adjustment, LinearScorer, two_sided
+from brainpatterns.learning.steps import Adjustment, Learned, LinearScorer, two_sided
 
 LAYOUT = Layout((150, 150), mirrored=True)
 DIFFUSE = np.tile(np.r_[np.full(150, 0.15), np.zeros(150)], 2)
@@ -124,7 +124,9 @@ def plain_ridge_scores(features, known, train, penalty):
 
 def test_the_weights_are_those_of_a_plain_ridge_regression(small):
     known, shares, rows = small.examples, np.array([0.7, 0.3]), np.arange(14)
-    weights = small.weights(shares, kernels.solve_dual(small.mixed(shares, rows, rows), 0.3, known))
+    weights = small.weights(
+        shares, kernels.solve_dual(small.mixed(shares, rows, rows), 0.3, known.design, known.residual_targets)
+    )
     expected = plain_ridge_scores(plainly_standardised(known, shares), known, rows, 0.3)
     np.testing.assert_allclose(small.adjustment.columns(known) @ weights, expected, atol=1e-4)
 
@@ -221,7 +223,7 @@ def test_the_terms_add_up_to_the_score_and_survive_saving(classes):
 
 def test_scores_that_point_the_wrong_way_are_flattened():
     values = np.arange(40) % 2.0
-    steps = (
+    steps = Learned(
         Adjustment(np.zeros((1, 1))),
         LinearScorer(two_sided(np.ones(1)), np.zeros(2)),
         two_sided(0.5 - values),

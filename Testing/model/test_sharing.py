@@ -50,6 +50,7 @@ def test_a_keypoint_model_answers_as_its_database_and_holds_nobody(database, wit
         assert {name.partition("/")[0] for name in stored} == {
             "manifest.json",
             "estimator",
+            "familiarity",
             "lattice",
             "reference",
         }

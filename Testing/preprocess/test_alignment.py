@@ -220,7 +220,7 @@ def test_the_users_transform_is_used_as_it_is_but_checked(reference):
     matrix = motion((0, 0, 170), (20, 0, 0))
     scan = moved(brain(20), matrix)
     np.testing.assert_allclose(place(scan, reference, np.linalg.inv(matrix)).to_scan, matrix, atol=1e-9)
-    with pytest.raises(MisfitError, match="given transform"):
+    with pytest.raises(MisfitError, match="is placed"):
         place(scan, reference, np.linalg.inv(matrix @ motion(shift=(0, 12, 0))))
     with pytest.raises(InputError, match="invertible"):
         place(scan, reference, np.diag([1, 1, 0, 1]))

@@ -12,8 +12,9 @@ from brainpatterns.evaluation.study import Study
 from brainpatterns.geometry.volume import Grid
 from brainpatterns.learning.estimator import Estimator
 from brainpatterns.learning.ridge import RidgeLearner
-from brainpatterns.model.model import Model
+from brainpatterns.model.model import Model, fitted_parts
 from brainpatterns.model.sample import Sample
+from brainpatterns.preprocess.quality import quality_row
 from brainpatterns.preprocess.recipe import Recipe
 from brainpatterns.progress import silent
 
@@ -32,6 +33,9 @@ def brains(random, count):
 
 class PlainFeatures:
     module, is_amount, recipe, grid = "BrainHMAX", True, Recipe(None), Grid((6, 10, 10), np.eye(4))
+
+    def quality(self, measured):
+        return quality_row({})
 
     def evidence(self, measured, take_apart):
         whole = take_apart(measured)
@@ -52,7 +56,8 @@ class ArrayTrainer:
 
     def fit(self, sample, rows):
         estimator, _ = Estimator.fit(RidgeLearner(self.layout), self.examples(sample, rows))
-        return Model(sample.label, sample.covariates, None, PlainFeatures(), estimator)
+        unknown = np.array([quality_row({})] * len(rows))
+        return Model(*fitted_parts(sample, rows, None, unknown), PlainFeatures(), estimator)
 
     def measured(self, row):
         return self.matrix[row]

@@ -155,13 +155,6 @@ def chance():
     default_only("BrainHMAX, clinical PET", partial(hmax_study, clinical(), "group", adjust=["age"]))
 
 
-def elsewhere():
-    """The age of people from other scanners."""
-    other = api.read_cohort(DATA / "t1_other.csv")
-    for model in (api.train_hmax(T1, "age", ATLAS)[0], api.train_keypoints(t1_database(), "age")[0]):
-        print(model.card.module, api.predict_batch(model, other, SCRATCH.name, maps=False).summary)
-
-
 def imbalance():
     def thinned(cohort, label, rare, seed):
         rows = [row for row, cell in enumerate(cohort.columns[label]) if cell == rare]
@@ -275,6 +268,6 @@ def unaligned():
 
 
 if __name__ == "__main__":
-    SECTIONS = (accuracy, adjusted, controls, recognition, chance, imbalance, imported, unaligned, elsewhere)
+    SECTIONS = (accuracy, adjusted, controls, recognition, chance, imbalance, imported, unaligned)
     for name in sys.argv[2:] or [section.__name__ for section in SECTIONS]:
         globals()[name]()

@@ -128,6 +128,16 @@ def save_model(model: "Model", out: str) -> None:
     print(f"Wrote {out}", *(f"{heading}: {text}" for heading, text in model.card.entries().items()), sep="\n")
 
 
+def calibrate(options: Namespace) -> Log:
+    from brainpatterns.model import calibrating
+    from brainpatterns.model.loading import load_model
+
+    check_output(options.out, options.model, options.table)
+    model, log = calibrating.calibrate(load_model(options.model), cohort_of(options), run=run_of(options))
+    save_model(model, options.out)
+    return log
+
+
 def models(options: Namespace) -> Log:
     from brainpatterns.model.loading import load_model
 

@@ -63,7 +63,7 @@ def info(options: Namespace) -> Log:
     print(f"Subjects: {listing(database.ids)}")
     for name, cells in database.columns.items():
         print(f"{name}: {listing(sorted(set(cells) - {''}), 6)}")
-    return Log([database.disclosure])
+    return Log([database.disclosure, *database.space.recipe.cautions])
 
 
 def train(options: Namespace) -> Log:

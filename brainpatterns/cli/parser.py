@@ -8,7 +8,7 @@ from brainpatterns import options as o
 _TABLE = (o.FOLDER, o.ID_COLUMN, o.SUBJECT_COLUMN)
 _LABEL = (o.LABEL, o.CONTROL, o.THRESHOLD, o.AS_CLASSES, o.WHERE, o.ADJUST)
 _ATLAS = (o.ATLAS, o.ATLAS_NAMES)
-_RUN = (o.AVERAGE_FRAMES, o.WORKERS, o.SCHEDULER, o.CACHE)
+_RUN = (o.AVERAGE_FRAMES, o.ALREADY_ALIGNED, o.WORKERS, o.SCHEDULER, o.CACHE)
 _HMAX = (
     *_TABLE,
     *_LABEL,
@@ -109,6 +109,14 @@ def make_parser() -> ArgumentParser:
     keys.add("remove", "remove subjects from a database", ["database", "ids"])
     keys.add("info", "list a database's size and label columns, and what it reveals", ["database"])
 
+    top.add(
+        "calibrate",
+        "correct a model for another site, from a few labelled scans made there",
+        ["model", "table"],
+        *_TABLE,
+        *_RUN,
+        out="MODEL",
+    )
     top.add("models", "show a model's card", ["model"])
     cache = top.add("cache", "show where the cache is and how large", [])
     cache.add_argument("--clear", action="store_true", help="delete everything in it")

@@ -125,7 +125,7 @@ def predict_batch(
     if truth := _truth(predictor.label, cohort, outputs, log):
         metrics = summarise(truth, outputs, named_people(cohort.persons), cross_validated=False)
         if not truth.classes:
-            table |= _gaps(truth.values[rows], outputs[rows, 0], verdicts[0], predictor.card.held_out)
+            table |= _gaps(truth.values[rows], outputs[rows, 0], verdicts[0])
             metrics["interval_coverage"] = _coverage(table)
             _plot_estimates(truth, outputs, out / "estimates.svg")
         write_json(out / "metrics.json", {"methods": {predictor.card.method: metrics}})
@@ -162,6 +162,7 @@ def _row(prediction: Prediction) -> dict[str, Any]:
         "score": verdict.score,
         "fit": round(prediction.placement.fit, 3),
         "moved": "yes" if prediction.placement.moved else "no",
+        "familiar": prediction.familiar,
     }
     regions = prediction.tables.get("regions", {})
     if "deviation" in regions:
@@ -179,18 +180,14 @@ def _truth(label: Label, cohort: Cohort, outputs: np.ndarray, log: Log) -> Label
     return truth if len(scored_rows(truth, outputs)) else None
 
 
-def _gaps(
-    actual: np.ndarray, estimates: np.ndarray, verdict: Verdict, held_out: Mapping[str, Any] | None
-) -> Table:
+def _gaps(actual: np.ndarray, estimates: np.ndarray, verdict: Verdict) -> Table:
     """Estimates lean towards the training mean, so the young read old and the old young.
 
     The correction is the training cohort's, since one fitted to the batch would remove its patients' gap.
     """
-    gaps, middle = estimates - actual, np.mean(verdict.cohort["cohort"])
-    correlation = (held_out or {}).get("correlation")
-    # A least-squares estimate follows the truth with a slope of r².
-    lean = np.nan if correlation is None else 1 - max(correlation, 0) ** 2
-    columns = {"actual": actual, "gap": gaps, "gap_corrected": gaps + lean * (actual - middle)}
+    assert verdict.lean
+    gaps, (middle, follows) = estimates - actual, verdict.lean
+    columns = {"actual": actual, "gap": gaps, "gap_corrected": gaps + (1 - follows) * (actual - middle)}
     return {name: column.tolist() for name, column in columns.items()}
 
 

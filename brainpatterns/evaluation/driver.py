@@ -11,6 +11,7 @@ from brainpatterns.atlas.atlas import Atlas
 from brainpatterns.evaluation.baselines import guessing_the_mean, linear_baseline, regional_means
 from brainpatterns.evaluation.findings import DIFFERENCE, Findings
 from brainpatterns.evaluation.study import Study
+from brainpatterns.io.storage import Arrays
 from brainpatterns.learning.examples import Examples, Layout
 from brainpatterns.learning.permutation import permutation_p
 from brainpatterns.model.metrics import scored_rows
@@ -72,7 +73,7 @@ def cross_validate(
     trainers: Sequence[Trainer],
     name: str,
     progress: Progress,
-    on_scan: Callable[[int, Model, Evidence], None] = lambda row, model, evidence: None,
+    on_scan: Callable[[int, Model, Evidence, Arrays], None] = lambda *_: None,
 ) -> list[np.ndarray]:
     """Each trainer's held-out outputs."""
     sample, gathered = study.sample, [study.untested() for _ in trainers]
@@ -80,11 +81,10 @@ def cross_validate(
         for trainer, outputs in zip(trainers, gathered, strict=True):
             model = trainer.fit(sample, train)
             for row in test.tolist():
-                evidence = model.evidence(
-                    trainer.measured(row), sample.covariate_values[row], study.focus(row)
-                )
-                outputs[row] = model.estimator.calibration.outputs(evidence.scores)
-                on_scan(row, model, evidence)
+                measured = trainer.measured(row)
+                evidence = model.evidence(measured, sample.covariate_values[row], study.focus(row))
+                outputs[row] = model.calibration_for(measured, evidence.scores).outputs(evidence.scores)
+                on_scan(row, model, evidence, measured)
     return gathered
 
 
@@ -94,11 +94,13 @@ def _test_chosen(
     """Its held-out evidence also makes the maps and the ranking of regions."""
     fields, regions, half_intervals = GroupMeans(study), GroupMeans(study), np.zeros(len(study.sample.ids))
     last: list[Model] = []
+    familiar: dict[int, bool | None] = {}
 
-    def gather(row: int, model: Model, evidence: Evidence) -> None:
+    def gather(row: int, model: Model, evidence: Evidence, measured: Arrays) -> None:
         fields.add(row, evidence.field)
         regions.add(row, evidence.by_region)
-        half_intervals[row], last[:] = model.estimator.calibration.half_interval, [model]
+        half_intervals[row] = model.calibration_for(measured, evidence.scores).half_interval
+        familiar[row], last[:] = model.likeness(measured).familiar, [model]
 
     (outputs,) = cross_validate(method.study, [method.trainer], settings["method"], progress, gather)
     features, kind, reference = last[0].features, last[0].map_kind, last[0].reference
@@ -107,6 +109,7 @@ def _test_chosen(
         outputs,
         reference.template if reference else None,
     )
+    findings.familiar = familiar
     findings.half_intervals = None if study.label.classes else half_intervals
     findings.maps = [
         (name, kind.drawn(field, features.grid))
@@ -157,21 +160,21 @@ def _permutation_p(study: Study, default: DefaultTrainer, outputs: np.ndarray) -
         )
     else:
         examples, layout = default.examples(sample, sample.within_limit(sample.rows)), default.layout
-    if study.held_out:
-        examples = _within_sites(examples, study)
-    testable = examples.head_count >= 4 and examples.residual_targets.std() > 1e-9
+    if study.held_out and study.held_out.name != sample.site_column:
+        examples = _within_folds(examples, study)
+    testable = examples.head_count >= 4 and examples.within_sites.residual_targets.any()
     return permutation_p(examples, layout, study.options.seed) if testable else None
 
 
-def _within_sites(examples: Examples, study: Study) -> Examples:
-    """What a site shares is no evidence. If each has but one class, whole sites are shuffled instead."""
+def _within_folds(examples: Examples, study: Study) -> Examples:
+    """What a held-out group shares is no evidence. If each has one class, whole groups are shuffled."""
     assert study.held_out is not None
     sample = study.sample
     cells = [sample.columns[study.held_out.name][row] for row in sample.within_limit(sample.rows)]
     within = replace(examples, covariates=np.c_[examples.covariates, study.held_out.encode(cells)])
     return (
         within
-        if within.residual_targets.std() > 1e-9
+        if within.residual_targets.any()
         else replace(examples, people=study.held_out.values(cells).astype(int))
     )
 

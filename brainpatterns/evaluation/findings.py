@@ -42,6 +42,8 @@ class Findings:
         Of the methods and baselines. The other outputs are the paper's feature sets.
     half_intervals
         For a numeric label, half of each row's 90% interval.
+    familiar
+        For each tested row, whether its image quality was like that of its fold's training scans.
     maps, map_kind, background
         The mean held-out evidence of each group, then their `DIFFERENCE`; what its values are; and the
         brain to show it on. If the method is no better than chance, the maps are blank.
@@ -71,6 +73,7 @@ class Findings:
     outputs: dict[str, np.ndarray] = field(default_factory=dict)
     titles: dict[str, str] = field(default_factory=dict)
     half_intervals: np.ndarray | None = None
+    familiar: dict[int, bool | None] = field(default_factory=dict)
     permutation_p: float | None = None
     maps: list[tuple[str, Volume]] = field(default_factory=list)
     background: Volume | None = None
@@ -202,7 +205,10 @@ class Findings:
                 for name, other in self.outputs.items()
                 if name != self.method
             }
-        return table | {"person": (study.sample.people[rows] + 1).tolist()}
+        return table | {
+            "person": (study.sample.people[rows] + 1).tolist(),
+            "familiar": [self.familiar[row] for row in rows.tolist()],
+        }
 
     def save(self, out: str | Path, wording: Callable[[str], str] = str) -> None:
         """Write report.html, metrics.json, predictions.csv, run.json, the maps, tables and figures.

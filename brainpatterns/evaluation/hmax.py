@@ -18,7 +18,7 @@ from brainpatterns.evaluation.paper_sets import compare_feature_sets
 from brainpatterns.evaluation.study import Study, StudyOptions, runs_paper, with_test_rows
 from brainpatterns.hmax.classifiers import fit_classifier
 from brainpatterns.hmax.features import LatticeFeatures, TemplateFeatures
-from brainpatterns.hmax.measuring import Extractor, HmaxMeasurer
+from brainpatterns.hmax.measuring import Extractor, HmaxMeasurer, OnLattice
 from brainpatterns.hmax.space import Space
 from brainpatterns.hmax.templates import Templates
 from brainpatterns.io.export import make_unique
@@ -37,6 +37,7 @@ from brainpatterns.model.hmax_training import (
 from brainpatterns.model.sample import Sample, check_method
 from brainpatterns.parallel.cache import digest
 from brainpatterns.parallel.jobs import Run
+from brainpatterns.preprocess.measuring import scanners_for
 from brainpatterns.progress import Log, Progress
 from brainpatterns.tables import descending
 from brainpatterns.text import listing
@@ -92,21 +93,23 @@ def evaluate_hmax(
             for key, space in spaces.items()
         }
     measurer = _measurer(spaces, templates, options.quick)
-    sample, measured, usable = measure_sample(measurer, everyone, labels, run, log)
+    sample, measured, usable = measure_sample(
+        measurer, everyone, labels, scanners_for(cohort.files), run, log
+    )
     study = Study.plan(sample, external[usable], options, log)
 
     chosen = replace(settings, adjust=options.adjust).record(label)
-    trainer = partial(HmaxTrainer, fingerprints=measured["fingerprint"], settings=chosen)
+    trainer = partial(HmaxTrainer, arrays=measured, settings=chosen)
     others = {}
     if other_regions:
-        lattice = trainer(LatticeFeatures(spaces[_OTHER]), measured[f"lattice{_OTHER}"])
+        lattice = trainer(LatticeFeatures(spaces[_OTHER]), f"lattice{_OTHER}")
         others[f"default{_OTHER}"] = Method(TITLES["default"] + _OTHER, lattice, study)
     rest = _without_templates(study, held[usable], settings, log) if templates else None
     if rest:
         for key, each in templates.items():
-            published = trainer(TemplateFeatures(spaces[key], each), measured[f"FTM{key}"])
+            published = trainer(TemplateFeatures(spaces[key], each), f"FTM{key}")
             others[f"paper{key}"] = Method(TITLES["paper"] + key, published, rest)
-    default = trainer(LatticeFeatures(spaces[""]), measured["lattice"])
+    default = trainer(LatticeFeatures(spaces[""]), "lattice")
     baselines = Baselines(measurer.thumbnails, measured["thumbnail"], regions and spaces[""].atlas)
     add_own = partial(
         _add_own,
@@ -152,10 +155,7 @@ class _Voxels:
 
 
 def _measurer(spaces: dict[str, Space], templates: dict[str, Templates], quick: bool) -> HmaxMeasurer:
-    extractors: dict[str, Extractor] = {
-        f"lattice{key}": each.lattice.features for key, each in spaces.items()
-    }
-    extractors |= {f"FTM{key}": each.c2 for key, each in templates.items()}
+    extractors: dict[str, Extractor] = {f"FTM{key}": each.c2 for key, each in templates.items()}
     if templates and not quick:
         extractors |= {
             "TM": templates[""].unfiltered_match,
@@ -163,8 +163,11 @@ def _measurer(spaces: dict[str, Space], templates: dict[str, Templates], quick: 
             "voxels": _Voxels(spaces[""]),
         }
     key = digest([each.regions for each in spaces.values()], *map(arrays_of, templates.values()))
-    voxels = {f"lattice{key}": each.lattice.feature_voxels for key, each in spaces.items()}
-    return HmaxMeasurer(spaces[""], extractors, key, voxels)
+    on_lattice = {
+        f"lattice{key}": OnLattice(each.lattice.features, each.lattice.feature_voxels)
+        for key, each in spaces.items()
+    }
+    return HmaxMeasurer(spaces[""], key, on_lattice, extractors)
 
 
 def _add_own(

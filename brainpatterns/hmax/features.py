@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from brainpatterns.geometry.volume import Grid
-from brainpatterns.hmax.measuring import HmaxMeasurer
+from brainpatterns.hmax.measuring import HmaxMeasurer, OnLattice
 from brainpatterns.hmax.space import Space
 from brainpatterns.hmax.templates import Templates, spread_around
 from brainpatterns.io.storage import Arrays, arrays_of
@@ -16,6 +16,7 @@ from brainpatterns.learning.estimator import Terms
 from brainpatterns.parallel.cache import digest
 from brainpatterns.preprocess.alignment import Placement
 from brainpatterns.preprocess.measuring import placement_of
+from brainpatterns.preprocess.quality import quality_row
 from brainpatterns.preprocess.recipe import Recipe
 from brainpatterns.tables import Table, coordinates, descending, strongest_first
 
@@ -77,6 +78,7 @@ class InSpace:
 
     module: ClassVar = "BrainHMAX"
     is_amount: ClassVar = True
+    is_standardised: ClassVar[bool] = True
     space: Space
 
     @property
@@ -87,8 +89,11 @@ class InSpace:
     def grid(self) -> Grid:
         return self.space.grid
 
-    def placement(self, measured: Arrays, name: str) -> tuple[Placement, list[str]]:
-        return placement_of(measured), []
+    def placement(self, measured: Arrays, name: str) -> Placement:
+        return placement_of(measured, self.is_standardised)
+
+    def quality(self, measured: Arrays) -> np.ndarray:
+        return measured["quality"] if self.recipe.standard else quality_row({})
 
     def region_table(self, by_region: np.ndarray, field: np.ndarray) -> Table:
         millilitres = self.space.region_sizes * self.grid.spacing.prod() / 1000
@@ -108,7 +113,7 @@ class LatticeFeatures(InSpace):
     def measurer(self) -> HmaxMeasurer:
         lattice = self.space.lattice
         return HmaxMeasurer(
-            self.space, {"features": lattice.features}, "lattice", {"features": lattice.feature_voxels}
+            self.space, "lattice", {"features": OnLattice(lattice.features, lattice.feature_voxels)}
         )
 
     def evidence(self, measured: Arrays, take_apart: Callable[[np.ndarray], Terms]) -> HmaxEvidence:
@@ -127,11 +132,14 @@ class LatticeFeatures(InSpace):
 class TemplateFeatures(InSpace):
     """As published: each template's C2 score."""
 
+    is_standardised: ClassVar = False
     templates: Templates
 
     @cached_property
     def measurer(self) -> HmaxMeasurer:
-        return HmaxMeasurer(self.space, {"features": self.templates.c2}, digest(arrays_of(self.templates)))
+        return HmaxMeasurer(
+            self.space, digest(arrays_of(self.templates)), published={"features": self.templates.c2}
+        )
 
     def evidence(self, measured: Arrays, take_apart: Callable[[np.ndarray], Terms]) -> HmaxEvidence:
         whole, centres = take_apart(measured["features"]), self.templates.centres
@@ -149,5 +157,5 @@ class LevelFeatures(InSpace):
     def measurer(self) -> HmaxMeasurer:
         lattice = self.space.lattice
         return HmaxMeasurer(
-            self.space, {"features": lattice.levels}, "levels", {"features": lattice.level_voxels}
+            self.space, "levels", {"features": OnLattice(lattice.levels, lattice.level_voxels)}
         )

@@ -22,6 +22,7 @@ _CENTRE, _SURROUND = Gabor(7, 1.0, np.inf), Gabor(19, 3.0, np.inf)
 _MAX_GRID = 5
 # Channels by kind: peak intensity and peak contrast, then each filter along the three axes.
 _CHANNELS = (2, 3, 3)
+_SHIFTS = 3  # more for a warped scan: how far each place was moved, outward, forward and up
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,12 +30,18 @@ class Lattice:
     """A lattice over `mask`, symmetric about the plane at first index `midline`.
 
     If `brain` is given, features are relative to the mean local maximum in it. Unlike the mean
-    intensity, that does not depend on how much of a brain is cortex.
+    intensity, that does not depend on how much of a brain is cortex. If scans are `warped`, the warp
+    has the shape that it took out of them, so it is a feature too.
     """
 
     mask: np.ndarray
     midline: int
     brain: np.ndarray | None
+    warped: bool = False
+
+    @property
+    def _channels(self) -> tuple[int, ...]:
+        return (*_CHANNELS, _SHIFTS) if self.warped else _CHANNELS
 
     @cached_property
     def _tents(self) -> list[np.ndarray]:
@@ -60,7 +67,7 @@ class Lattice:
 
     @property
     def layout(self) -> Layout:
-        return Layout(tuple(channels * self._pairs[0].shape[1] for channels in _CHANNELS), mirrored=True)
+        return Layout(tuple(channels * self._pairs[0].shape[1] for channels in self._channels), mirrored=True)
 
     @property
     def voxels(self) -> np.ndarray:
@@ -72,14 +79,20 @@ class Lattice:
 
     @property
     def feature_voxels(self) -> np.ndarray:
-        return np.repeat(self.voxels, sum(_CHANNELS), axis=0).reshape(-1, 3)
+        return np.repeat(self.voxels, sum(self._channels), axis=0).reshape(-1, 3)
 
     @property
     def level_voxels(self) -> np.ndarray:
         return np.tile(self.voxels.reshape(-1, 3), (2, 1))
 
-    def features(self, image: np.ndarray, threads: int = 1) -> np.ndarray:
-        """One normalised scan's features, as `layout` says. They take too little time to share out."""
+    def features(self, image: np.ndarray, shifts: np.ndarray | None = None) -> np.ndarray:
+        """One normalised scan's features, as `layout` says. `shifts` is its warp on the same grid."""
+        pooled = [self._responses(image)]
+        if shifts is not None:
+            pooled += [self.pool(shifts[0]) * [[-1], [1]], *map(self.pool, shifts[1:])]
+        return np.concatenate(pooled, axis=1).astype(np.float16).ravel()
+
+    def _responses(self, image: np.ndarray) -> np.ndarray:
         layers = Layers(image)
         # Doubled, so that it varies about as much as the intensity that it is grouped with.
         contrast = 2 * (layers.blurred(_CENTRE) - layers.blurred(_SURROUND))
@@ -90,23 +103,22 @@ class Lattice:
         for gabor in _GABORS:
             # Half-wave rectified, for the dark sheets that sulci and ventricles make.
             pooled += [self.pool(np.minimum(response, 0)) for response in layers.along_axes(gabor)]
-        return (np.concatenate(pooled, axis=1) / level).astype(np.float16).ravel()
+        return np.concatenate(pooled, axis=1) / level
 
     def by_node(self, values: np.ndarray) -> np.ndarray:
         """Per-feature values as (2, channels, pairs)."""
-        return values.reshape(2, sum(_CHANNELS), -1)
+        return values.reshape(2, sum(self._channels), -1)
 
-    def levels(self, image: np.ndarray, threads: int = 1) -> np.ndarray:
+    def levels(self, image: np.ndarray, shifts: np.ndarray | None = None) -> np.ndarray:
         """What a model of controls compares: the intensity at every node, then the texture."""
-        return np.stack([self.pool(image), self._texture(self.features(image))]).astype(np.float32).ravel()
-
-    def _texture(self, features: np.ndarray) -> np.ndarray:
-        """The mean strength of the Gabor channels at each node."""
-        return -self.by_node(features)[:, _CHANNELS[0] :].mean(axis=1, dtype=np.float32)
+        gabors = self._responses(image).reshape(2, sum(_CHANNELS), -1)[:, _CHANNELS[0] :]
+        return np.stack([self.pool(image), -gabors.mean(axis=1)]).astype(np.float32).ravel()
 
     def by_block(self, values: np.ndarray) -> np.ndarray:
         """Per-feature values summed over each kind of channel, as (kinds, 2, pairs)."""
-        return np.add.reduceat(self.by_node(values), np.cumsum((0, *_CHANNELS[:-1])), axis=1).swapaxes(0, 1)
+        return np.add.reduceat(self.by_node(values), np.cumsum((0, *self._channels[:-1])), axis=1).swapaxes(
+            0, 1
+        )
 
     def spread(self, amounts: np.ndarray) -> np.ndarray:
         """Share `by_block` amounts among the voxels that they were computed from, losing none.
@@ -124,7 +136,7 @@ class Lattice:
     def _receptive_fields(self) -> list[tuple[list[np.ndarray], np.ndarray]]:
         """By kind of channel: the tents widened by its envelope, and how much of the mask each covers."""
         found = []
-        for gabor in (BANDS[0].filters[1], *_GABORS):
+        for gabor in (BANDS[0].filters[1], *_GABORS, BANDS[0].filters[1])[: len(self._channels)]:
             envelope = gabor.factor(0).real
             fields = [ndimage.convolve1d(tent, envelope, mode="constant") for tent in self._tents]
             found.append((fields, multiply_axes(self.mask, fields)[self._pairs]))

@@ -11,7 +11,7 @@ from brainpatterns.atlas.atlas import Atlas
 from brainpatterns.atlas.blocks import block_atlas
 from brainpatterns.errors import InputError, MisfitError
 from brainpatterns.geometry.resample import resample
-from brainpatterns.geometry.volume import Grid, Volume, apply_affine
+from brainpatterns.geometry.volume import Grid, Volume
 from brainpatterns.hmax.gabor import VOXEL_MM
 from brainpatterns.hmax.lattice import Lattice
 from brainpatterns.io.storage import Arrays, nest, unnest
@@ -41,7 +41,7 @@ class Space:
         """Lay an atlas on the reference, or else plain blocks. Also returns notes on the regions lost."""
         reference = recipe.reference
         assert reference is not None
-        shown = _shown_by(reference)
+        shown = Volume(reference.shown, reference.template.affine)
         grid = Grid.covering(shown.grid.to_world(np.argwhere(shown.array)), VOXEL_MM)
         if atlas is None:
             atlas = block_atlas(Volume(reference.brain_mask(grid), grid.affine))
@@ -80,9 +80,13 @@ class Space:
 
     @cached_property
     def lattice(self) -> Lattice:
-        return Lattice(
-            self.mask, round(np.nonzero(self.brain)[0].mean()), None if self.normalisers else self.brain
-        )
+        midline, standard = round(np.nonzero(self.brain)[0].mean()), self.recipe.standard
+        warped = standard is not None and standard.warps
+        middle = resample(
+            Volume(self.reference.middle_depth, self.reference.template.affine), self.grid
+        ).array
+        levelling = middle > 0.5 if warped else self.brain
+        return Lattice(self.mask, midline, None if self.normalisers else levelling, warped)
 
     @property
     def region_names(self) -> list[str]:
@@ -111,45 +115,27 @@ class Space:
         peaks = np.lexsort((strength, self._region_of))[np.cumsum(self.region_sizes) - 1]
         return self.grid.to_world(np.argwhere(self.mask)[peaks])
 
-    def image(self, placement: Placement) -> np.ndarray:
-        """A scan on the grid, normalised in intensity and blank beyond the brain's edge."""
-        array = placement.on_grid(self.grid).array
-        seen = self._seen(placement)
-        counted = seen & self._normalising
-        level = array[counted].mean(dtype=float) if counted.any() else 0.0
+    def image(self, placement: Placement, standardised: Volume | None = None) -> np.ndarray:
+        """A scan on the grid, as it came or standardised: normalised, and blank beyond the brain's edge."""
+        if standardised is None:
+            placed, seen = placement.whole_on(self.grid, self.reference)
+        else:
+            placed, seen = resample(standardised, self.grid), ~placement.unseen.on(self.grid)
+        level = placed.array[self._normalising].mean(dtype=float) if seen[self._normalising].any() else 0.0
         if not level > 0:
             raise MisfitError(
                 f"{placement.scan.name} has no positive signal where its intensity is normalised. "
                 "Use a scan in intensity units that covers that region."
             )
-        image = array * (self._shown / np.float32(level))
-        if not seen.all():
-            # Brain beyond the scan's field of view is no evidence of loss, so the average stands in.
-            average = resample(self.reference.template, self.grid).array
-            image = np.where(seen, image, average / average[counted].mean())
-        return np.ascontiguousarray(image)
+        return np.ascontiguousarray(placed.array * (self._shown / np.float32(level)))
 
     @cached_property
     def _shown(self) -> np.ndarray:
-        return resample(_shown_by(self.reference), self.grid).array > 0.5
+        return resample(Volume(self.reference.shown, self.reference.template.affine), self.grid).array > 0.5
 
     @cached_property
     def _normalising(self) -> np.ndarray:
         return np.isin(self.atlas.labels.array, self.normalisers) if self.normalisers else self.brain
-
-    @cached_property
-    def _brain_voxels(self) -> np.ndarray:
-        return np.argwhere(self.brain).astype(np.float32)
-
-    def _seen(self, placement: Placement) -> np.ndarray:
-        """False for the voxels of the brain that lie outside the scan, or beyond a cut."""
-        to_voxels = np.linalg.inv(placement.scan.affine) @ placement.to_scan @ self.grid.affine
-        voxels = apply_affine(to_voxels.astype(np.float32), self._brain_voxels)
-        seen = np.ones(self.grid.shape, bool)
-        inside = (voxels > -0.25) & (voxels < np.array(placement.scan.array.shape, np.float32) - 0.75)
-        if not inside.all():
-            seen[self.brain] = inside.all(axis=1)
-        return seen & ~placement.unseen.on(self.grid) if placement.unseen.share else seen
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -171,8 +157,3 @@ class Space:
         )
         recipe = Recipe.from_stored(stored["recipe"], unnest("reference", arrays))
         return cls(recipe, atlas, stored["regions"], stored["normalisers"])
-
-
-def _shown_by(reference: Reference) -> Volume:
-    """The brain and its edge. Nothing outside reaches a filter, so templates hold no face."""
-    return Volume(reference.template.array + reference.edge > 0, reference.template.affine)

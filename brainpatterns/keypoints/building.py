@@ -21,7 +21,7 @@ from brainpatterns.keypoints.keyfile import KeyFile, read_key_file
 from brainpatterns.keypoints.sift.points import voxel_size
 from brainpatterns.keypoints.space import KeySpace, is_key_file
 from brainpatterns.parallel.jobs import Run
-from brainpatterns.preprocess.measuring import SampleScans, measure_cohort
+from brainpatterns.preprocess.measuring import SampleScans, measure_cohort, scanners_for
 from brainpatterns.preprocess.recipe import Recipe
 from brainpatterns.preprocess.reference import build_reference
 from brainpatterns.progress import Log, steps
@@ -60,7 +60,7 @@ def build_database(
     if columns:
         cohort = _with_only(cohort, [find_column(cohort.columns, name) for name in columns])
     space = space_for(cohort.files, reference, run, log)
-    database = Database.assemble(space, _entries(space, cohort, run, log), not columns)
+    database = Database.assemble(space, _entries(space, cohort, 0, run, log), not columns)
     return _with_people(_without_misfits(database, database, 0, run, log), log), log
 
 
@@ -84,9 +84,8 @@ def add_subjects(
         raise InputError("This database was built from scans, so add scans to it rather than .key files.")
     if not database.keeps_all_columns:
         cohort = _with_only(cohort, list(database.columns))
-    entries = itertools.chain(
-        database.entries(range(len(database))), _entries(database.space, cohort, run, log)
-    )
+    added = _entries(database.space, cohort, int(np.count_nonzero(database.copy_sizes)), run, log)
+    entries = itertools.chain(database.entries(range(len(database))), added)
     grown = Database.assemble(database.space, entries, database.keeps_all_columns)
     return _with_people(_without_misfits(grown, database, len(database), run, log), log), log
 
@@ -119,11 +118,11 @@ def _with_only(cohort: Cohort, names: Sequence[str]) -> Cohort:
     return replace(cohort, columns=kept, subjects=subjects)
 
 
-def _entries(space: KeySpace, cohort: Cohort, run: Run, log: Log) -> Iterator[Entry]:
+def _entries(space: KeySpace, cohort: Cohort, copied: int, run: Run, log: Log) -> Iterator[Entry]:
     # Reading a .key file again is quicker than keeping a copy of it.
     run = replace(run, cache=run.cache and not all(map(is_key_file, cohort.files)))
     persons = cohort.persons
-    for row, measured in measure_cohort(space, cohort, run, log):
+    for row, measured in measure_cohort(space, cohort, run, log, scanners_for(cohort.files, copied)):
         if space.key_kind and (own := str(measured.get("key_space", space.key_kind[0]))) != space.key_kind[0]:
             raise InputError(
                 f"{cohort.files[row].name}, line 4: its coordinates are in {own}, but the other "
@@ -167,12 +166,13 @@ def space_for(scans: Sequence[VolumeSource], reference: VolumeSource | None, run
 
 def _space_of_scans(sources: Sequence[VolumeSource], template: Volume | None, run: Run) -> KeySpace:
     scans = SampleScans(sources, run)
-    recipe = scans.recipe(template, run)
+    recipe = Recipe.fit(scans, template, run)
+    grids = list(scans.grids.values())
     assert recipe.reference is not None
-    spacing = float(np.median([voxel_size(grid) for grid in scans.grids]).round(2))
+    spacing = float(np.median([voxel_size(grid) for grid in grids]).round(2))
     # The cohort's own box, if it has one, so that 1 mm scans need no resampling.
-    common = max(scans.grids, key=lambda grid: sum(map(grid.matches, scans.grids)))
-    shares_a_grid = sum(map(common.matches, scans.grids)) > len(scans.grids) / 2
+    common = max(grids, key=lambda grid: sum(map(grid.matches, grids)))
+    shares_a_grid = sum(map(common.matches, grids)) > len(grids) / 2
     brain = recipe.reference.template.grid.to_world(np.argwhere(recipe.reference.template.array > 0))
     box = Grid.covering(brain, 1.0, margin=20)
     own = Grid.covering(common.corners, 1.0)

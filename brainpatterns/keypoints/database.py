@@ -16,17 +16,29 @@ from brainpatterns.io import storage
 from brainpatterns.io.storage import Arrays, arrays_of, nest, unnest
 from brainpatterns.keypoints.lattice import Lattice
 from brainpatterns.keypoints.neighbours import Index, Points, geometry_weight
-from brainpatterns.keypoints.sift.compact import COMPACT
+from brainpatterns.keypoints.sift.compact import COMPACT, FAINT
 from brainpatterns.keypoints.space import KeySpace, points_in
 from brainpatterns.parallel.cache import digest
 from brainpatterns.parallel.spool import Spool
+from brainpatterns.preprocess.quality import quality_row
+from brainpatterns.preprocess.recipe import Recipe
 from brainpatterns.preprocess.recognition import SIGNATURE_LENGTH, Brains, ThumbnailSignatures
 from brainpatterns.preprocess.unseen import Unseen
 from brainpatterns.text import caseless, listing
 
 KIND = "KeypointKDE database"
 _TABLE = ("ids", "persons", "columns", "keeps_all_columns")
-_BY_SUBJECT = ("sizes", "weak", "weak_sizes", "thumbnails", "acquisitions", "cuts")
+_BY_SUBJECT = (
+    "sizes",
+    "weak",
+    "weak_sizes",
+    "thumbnails",
+    "acquisitions",
+    "cuts",
+    "qualities",
+    "copies",
+    "copy_sizes",
+)
 _NONE = np.empty(0, COMPACT)
 
 
@@ -50,12 +62,15 @@ class Database:
         Whose each scan is by name, or "".
     keeps_all_columns
         Whether the tables that are added later bring their other columns too.
-    sizes, weak_sizes
-        How many keypoints each subject has in `index`, and in `weak`.
+    sizes, weak_sizes, copy_sizes
+        How many keypoints each subject has in `index`, in `weak`, and in `copies`: the weak keypoints of
+        their scan's copy by a simulated scanner, if one was made.
     acquisitions
         Each scan's voxel sizes, and whether it shows the head. NaN where unknown.
     cuts
         Each scan's `Unseen.cuts`.
+    qualities
+        Each scan's `quality_row`.
     fingerprints
         A hash of each subject's keypoints.
     weight
@@ -85,6 +100,9 @@ class Database:
     thumbnails: np.ndarray
     acquisitions: np.ndarray
     cuts: np.ndarray
+    qualities: np.ndarray
+    copies: np.ndarray
+    copy_sizes: np.ndarray
     known_brains: np.ndarray | None = None
     file: str | None = None
 
@@ -94,7 +112,11 @@ class Database:
         ids, persons, rows, fingerprints = [], [], [], []
         for entry in entries:
             points, weak = points_in(entry.measured), entry.measured.get("weak", _NONE)
+            copy = entry.measured.get("copy/weak", _NONE)
             parts = {
+                "copies": copy,
+                "copy_sizes": np.array([len(copy)]),
+                "qualities": entry.measured.get("quality", quality_row({}))[None],
                 "sizes": np.array([len(points)]),
                 "weak": weak,
                 "weak_sizes": np.array([len(weak)]),
@@ -124,12 +146,12 @@ class Database:
 
     @property
     def keypoint_count(self) -> int:
-        return len(self.index.points) + len(self.weak)
+        return len(self.index.points) + int(np.count_nonzero(self.weak["channel"] // 2 <= FAINT))
 
     @cached_property
     def key(self) -> str:
         """A hash of the keypoints and who they belong to, but not of the labels."""
-        return digest(self.space.key, self.fingerprints, self.weak_sizes, self.people)
+        return digest(self.space.key, self.fingerprints, self.weak_sizes, self.copy_sizes, self.people)
 
     @cached_property
     def people(self) -> np.ndarray:
@@ -178,7 +200,7 @@ class Database:
         def compact_of(subject: int) -> np.ndarray:
             return self.space.compact(self.measured(subject), with_weak)
 
-        return Lattice.over(self.space.grid, compact_of, len(self), with_weak)
+        return Lattice.over(self.space.grid, compact_of, len(self))
 
     def points(self, subject: int) -> Points:
         return self.index.points[self._rows_by_subject[subject]]
@@ -189,11 +211,11 @@ class Database:
         arrays |= {"acquisition": self.acquisitions[subject], "cuts": self.cuts[subject]}
         if not self.space.from_scans:
             return arrays
-        end = self._weak_ends[subject]
-        return arrays | {
-            "weak": self.weak[end - self.weak_sizes[subject] : end],
-            "thumbnail": self.thumbnails[subject],
-        }
+        weak_end, copy_end = self._ends[subject]
+        arrays |= {"thumbnail": self.thumbnails[subject], "quality": self.qualities[subject]}
+        if self.copy_sizes[subject]:
+            arrays["copy/weak"] = self.copies[copy_end - self.copy_sizes[subject] : copy_end]
+        return arrays | {"weak": self.weak[weak_end - self.weak_sizes[subject] : weak_end]}
 
     def entries(self, subjects: Iterable[int]) -> Iterator[Entry]:
         for subject in subjects:
@@ -207,8 +229,8 @@ class Database:
         return np.split(np.argsort(narrow, kind="stable"), np.cumsum(self.sizes)[:-1])
 
     @cached_property
-    def _weak_ends(self) -> np.ndarray:
-        return np.cumsum(self.weak_sizes)
+    def _ends(self) -> np.ndarray:
+        return np.cumsum(np.c_[self.weak_sizes, self.copy_sizes], axis=0)
 
     @property
     def summary(self) -> str:
@@ -261,14 +283,15 @@ def open_database(path: str | Path) -> Database:
 
 def _from_format_1(manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> tuple[dict[str, Any], Arrays]:
     ids = manifest["ids"]
-    manifest["space"]["recipe"] = {"average_frames": False}
+    manifest["space"]["recipe"] = Recipe(None, outdated=not manifest["space"]["key_kind"]).to_json()
     manifest |= {
         "persons": Cohort(ids, [Path()] * len(ids), manifest["columns"]).persons,
         "keeps_all_columns": True,
     }
     renamed = {"weak": arrays.pop("extras"), "weak_sizes": arrays.pop("extra_sizes")}
     unknown = {"acquisitions": np.full((len(ids), 4), np.nan), "cuts": np.array([Unseen().cuts] * len(ids))}
-    return manifest, arrays | renamed | unknown
+    unknown |= {"qualities": np.array([quality_row({})] * len(ids)), "copy_sizes": np.zeros(len(ids), int)}
+    return manifest, arrays | renamed | unknown | {"copies": _NONE}
 
 
 def fingerprint_of(points: Points) -> str:

@@ -1,10 +1,11 @@
 """Evidence with a place in the brain, and its spread over a grid."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from brainpatterns.atlas.atlas import Atlas
 from brainpatterns.geometry.resample import multiply_axes
@@ -18,10 +19,10 @@ _SCALE_STEP = 2 ** (1 / 3)
 
 @dataclass(frozen=True, eq=False)
 class KeypointEvidence:
-    """Terms that add up to a score with `baseline`, each with a position. The first are those of `points`.
+    """Terms that add up to a score with `baseline`, each with a position.
 
-    `draw` gives the log-odds, or the part of a number, around each voxel. `neighbours` has more columns
-    for the table of keypoints.
+    `draw` gives the log-odds, or the part of a number, around each voxel. In the table, each term counts for
+    the nearest of `points`, and `neighbours` has more columns.
     """
 
     scores: np.ndarray
@@ -46,11 +47,12 @@ class KeypointEvidence:
 
     def tables(self, placement: Placement) -> dict[str, Table]:
         points, neighbours = self.points, self.neighbours()
+        nearest = KDTree(points.position).query(self.position)[1]
         table: Table = {
-            "evidence": self.terms[: len(points)].tolist(),
+            "evidence": np.bincount(nearest, self.terms, len(points)).tolist(),
             **{name: column for name, column in neighbours.items() if name != "matches"},
             "region": self.atlas.region_at(points.position) if self.atlas else [""] * len(points),
-            **coordinates(placement.scan_points(points.position)),
+            **coordinates(replace(placement, warp=None).scan_points(points.position)),
             "scale": points.scale.astype(float).round(1).tolist(),
         }
         return {"keypoints": strongest_first(table | neighbours, "evidence")}

@@ -22,11 +22,13 @@ from brainpatterns.keypoints.space import KeySpace, points_in
 from brainpatterns.learning.estimator import Terms
 from brainpatterns.preprocess.alignment import Placement
 from brainpatterns.preprocess.measuring import placement_of
+from brainpatterns.preprocess.quality import quality_row
 from brainpatterns.preprocess.recipe import Recipe
 from brainpatterns.preprocess.reference import check_atlas_fits
 from brainpatterns.preprocess.unseen import Unseen
 from brainpatterns.tables import Table, descending
 
+_FINE_MM = 5.0
 _MAP_MM = 2.0
 _MAP_MARGIN_MM = 20.0
 _PRIOR_NEIGHBOURS = 5.0  # of each class at every voxel, which pulls weak evidence back to 0.5
@@ -49,14 +51,15 @@ class InKeySpace:
     def recipe(self) -> Recipe:
         return self.measurer.recipe
 
-    def placement(self, measured: Arrays, name: str) -> tuple[Placement, list[str]]:
-        """Where the scan lies, and notes on it. Raises MisfitError if its keypoints are out of place."""
-        placement = placement_of(measured)
+    @property
+    def is_standardised(self) -> bool:
+        return False
+
+    def placement(self, measured: Arrays, name: str) -> Placement:
+        """Where the scan lies. Raises MisfitError if its keypoints are out of place."""
+        placement = placement_of(measured, self.is_standardised)
         if "weak" in measured:
-            coarser = np.cbrt(placement.scan.grid.spacing.prod()) > 1.5 * max(self.measurer.scan_spacing, 1)
-            return placement, [
-                "This scan is coarser than the cohort's. Its fewer keypoints may bias the result."
-            ] * bool(coarser)
+            return placement
         if self.sample is None:
             raise InputError(
                 f"{name} is a .key file, but this model was trained on scans, which have about ten times as "
@@ -65,8 +68,17 @@ class InKeySpace:
         # Without the scan, or against another program's keypoints, only they can show a misfit.
         fit = self.sample.check(points_in(measured), name)
         if "key_space" in measured or not self.recipe.reference:
-            return placement_of({**measured, "fit": np.array(fit)}), []
-        return placement, []
+            return placement_of({**measured, "fit": np.array(fit)})
+        return placement
+
+    def quality(self, measured: Arrays) -> np.ndarray:
+        """Of the image, if that is standardised. Otherwise all that matters is what its keypoints show."""
+        if self.is_standardised:
+            return measured["quality"]
+        points = points_in(measured)
+        shown = np.log(len(points) / (1 - Unseen(measured["cuts"]).share))
+        fine, bright = (points.scale < _FINE_MM).mean(), points.is_maximum.mean()
+        return quality_row({"keypoints": shown, "fine_keypoints": fine, "bright_keypoints": bright})
 
     def region_table(self, by_region: np.ndarray, field: np.ndarray) -> Table:
         if self.atlas is None:
@@ -81,6 +93,10 @@ class DensityFeatures(InKeySpace):
     """The default: the density of keypoints and their shapes on a lattice."""
 
     lattice: Lattice
+
+    @property
+    def is_standardised(self) -> bool:
+        return self.lattice.with_weak and self.recipe.standard is not None
 
     @cached_property
     def grid(self) -> Grid:

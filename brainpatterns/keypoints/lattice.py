@@ -18,7 +18,9 @@ from brainpatterns.keypoints.sift.compact import (
     DESCRIBED,
     FAINT,
     FULL_WEIGHT,
+    LEVEL,
     SHAPE_LENGTHS,
+    SHIFT,
     mirrored_shapes,
     voxels_of,
 )
@@ -27,7 +29,7 @@ from brainpatterns.preprocess.measuring import evenly
 from brainpatterns.preprocess.unseen import Unseen
 
 # Nodes lie closer when only featExtract's few keypoints are there to tell where things are.
-_NODE_MM = {(DESCRIBED,): 6.0, (DESCRIBED, FAINT): 8.0}
+_NODE_MM = {(DESCRIBED,): 6.0, (DESCRIBED, FAINT): 8.0, (FAINT, LEVEL): 9.0, (FAINT, LEVEL, SHIFT): 9.0}
 _ABSENT = 0.3  # a node's weight of "no keypoint here", which also tempers the nodes that few reach
 _SURVEYED_SCANS = 60
 _CORNERS = np.array(list(itertools.product((0, 1), repeat=3)))
@@ -46,12 +48,10 @@ class Lattice:
     kinds: tuple[int, ...]
 
     @classmethod
-    def over(
-        cls, grid: Grid, compact_of: Callable[[int], np.ndarray], count: int, with_weak: bool
-    ) -> "Lattice":
+    def over(cls, grid: Grid, compact_of: Callable[[int], np.ndarray], count: int) -> "Lattice":
         """The lattice points that the keypoints of `count` scans reach. No labels are involved."""
-        kinds = (DESCRIBED, FAINT) if with_weak else (DESCRIBED,)
         compact = np.concatenate([compact_of(scan) for scan in evenly(count, _SURVEYED_SCANS)])
+        kinds = tuple(np.unique(compact["channel"] // 2).tolist())
         step, position = _NODE_MM[kinds], grid.to_world(voxels_of(compact))
         # Templates put the midline at zero, and that is more exact than the keypoints' middle.
         middle = float(np.mean(np.percentile(position[:, 0], [10, 90])))
@@ -95,7 +95,7 @@ class Lattice:
             sums = unseen.blanked(sums.reshape(2, -1, self._count, 8), self.positions.reshape(2, 1, -1, 1, 3))
         by_kind = sums.reshape(2, len(self.kinds), -1, 8)
         return np.hstack(
-            [by_kind[:, kind, :, : SHAPE_LENGTHS[kind]].reshape(2, -1) for kind in self.kinds]
+            [by_kind[:, n, :, : SHAPE_LENGTHS[kind]].reshape(2, -1) for n, kind in enumerate(self.kinds)]
         ).ravel()
 
     def attribute(
@@ -121,12 +121,9 @@ class Lattice:
     def _by_node(self, values: np.ndarray) -> np.ndarray:
         """Per-feature values with a row for each column of `_shares`."""
         table = np.zeros((2, len(self.kinds), 2 * self._count, 8), np.float32)
-        for kind, block in zip(
-            self.kinds,
-            np.split(values.reshape(2, -1), np.cumsum(self.layout.blocks)[1:-1:2], axis=1),
-            strict=True,
-        ):
-            table[:, kind, :, : SHAPE_LENGTHS[kind]] = block.reshape(2, -1, SHAPE_LENGTHS[kind])
+        blocks = np.split(values.reshape(2, -1), np.cumsum(self.layout.blocks)[1:-1:2], axis=1)
+        for n, kind in enumerate(self.kinds):
+            table[:, n, :, : SHAPE_LENGTHS[kind]] = blocks[n].reshape(2, -1, SHAPE_LENGTHS[kind])
         return table.reshape(-1, 8)
 
     def _shares(self, compact: np.ndarray) -> tuple[sparse.csr_array, np.ndarray]:
@@ -147,7 +144,8 @@ class Lattice:
         )
         shares *= compact["weight"][:, None] / np.float32(FULL_WEIGHT)
         channels = 2 * len(self.kinds)
-        columns = ((right * channels + compact["channel"]) * self._count)[:, None] + np.maximum(nodes, 0)
+        channel = 2 * np.searchsorted(self.kinds, compact["channel"] // 2) + compact["channel"] % 2
+        columns = ((right * channels + channel) * self._count)[:, None] + np.maximum(nodes, 0)
         matrix = sparse.csr_array(
             (shares.ravel(), columns.ravel(), np.arange(0, shares.size + 1, 8)),
             shape=(len(compact), 2 * channels * self._count),

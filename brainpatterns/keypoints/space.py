@@ -19,13 +19,14 @@ from brainpatterns.keypoints.neighbours import Points
 from brainpatterns.keypoints.sift.compact import COMPACT, compact_described, voxels_of
 from brainpatterns.keypoints.sift.extraction import extract_all
 from brainpatterns.keypoints.sift.points import Keypoints
+from brainpatterns.keypoints.weak import weak_keypoints
 from brainpatterns.parallel.cache import digest
 from brainpatterns.preprocess.alignment import Placement
 from brainpatterns.preprocess.measuring import placement_arrays
 from brainpatterns.preprocess.recipe import Reading, Recipe
 from brainpatterns.preprocess.reference import Reference
 from brainpatterns.preprocess.thumbnail import Thumbnails
-from brainpatterns.preprocess.unseen import Unseen
+from brainpatterns.preprocess.unseen import Unseen, filled
 
 FEWEST_KEYPOINTS = 20
 _SURFACE = 0.45  # the reference's depth, half a millimetre outside its brain
@@ -81,7 +82,7 @@ class KeySpace:
         return digest(self.to_json(), self.to_arrays())
 
     def measure(self, source: VolumeSource, reading: Reading, threads: int) -> Arrays:
-        """The arrays "points/…", with "weak" and "thumbnail" for a scan in a space made from scans."""
+        """The arrays "points/…" of the scan as it came. A space made from scans adds "weak" and more."""
         if is_key_file(source):
             if reading.transform is not None:
                 raise InputError(f"A transform cannot be applied to {source}. Give the scan itself.")
@@ -95,20 +96,26 @@ class KeySpace:
         placement = self.recipe.prepare(source, reading)
         placed, unseen = self.at_own_resolution(placement), placement.unseen
         if self.reference:
-            placed = unseen.filled(placed, self.reference.target)
+            placed = filled(placed, unseen.on(placed.grid), self.reference.target)
         every, faint = extract_all(resample(placed, self.grid), threads)
-        every, more = every[self._in_brain(every.position, unseen)], {}
-        if self.thumbnails:
+        every = every[self._in_brain(every.position, unseen)]
+        arrays = _arrays(every[every.is_blob], placement)
+        if not self.thumbnails:
+            return arrays
+        arrays["thumbnail"] = self.thumbnails.of(placed)
+        if not self.recipe.standard:  # Those of a format 1 database are from the scan as it came.
             edges = every[~every.is_blob]
-            along_edges = self._compacted(
+            described = self._compacted(
                 Points(edges.position, edges.scale, edges.is_maximum, edges.descriptor)
             )
-            faint = faint[self._in_brain(self.grid.to_world(voxels_of(faint)), unseen)]
-            more = {
-                "weak": np.concatenate([along_edges, faint], dtype=COMPACT),
-                "thumbnail": self.thumbnails.of(placed),
+            return arrays | {
+                "weak": np.concatenate([described, self._of_brain(faint, unseen)], dtype=COMPACT)
             }
-        return _arrays(every[every.is_blob], placement) | more
+        own, copy = self.recipe.standardised(placement, reading)
+        for name, each in (("weak", own), ("copy/weak", copy)):
+            if each:
+                arrays[name] = self._of_brain(weak_keypoints(each, self.grid), unseen)
+        return arrays | own.to_arrays()
 
     def at_own_resolution(self, placement: Placement) -> Volume:
         """The scan in this space, with no more detail than the database's: detail makes keypoints."""
@@ -120,7 +127,9 @@ class KeySpace:
         return placement.scan
 
     def compact(self, measured: Arrays, with_weak: bool) -> np.ndarray:
-        """A measured scan's keypoints as the lattice takes them, featExtract's first."""
+        """A measured scan's keypoints as the lattice takes them."""
+        if with_weak and self.recipe.standard:
+            return measured["weak"]
         compact = self._compacted(points_in(measured))
         return np.concatenate([compact, measured["weak"]]) if with_weak else compact
 
@@ -146,6 +155,9 @@ class KeySpace:
         )
         # The header gives the voxels that featExtract worked on, which may not be the scan's.
         return arrays | {"key_space": np.array(file.space), "acquisition": np.full(4, np.nan)}
+
+    def _of_brain(self, compact: np.ndarray, unseen: Unseen) -> np.ndarray:
+        return compact[self._in_brain(self.grid.to_world(voxels_of(compact)), unseen)]
 
     def _in_brain(self, position: np.ndarray, unseen: Unseen) -> np.ndarray:
         """Keypoints beyond the brain's surface show a face, or how the skull was stripped."""

@@ -1,6 +1,7 @@
 """From raw scores to probabilities, or to a number with an interval."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import Enum
 
 import numpy as np
 from scipy import special
@@ -10,12 +11,25 @@ from brainpatterns.learning.logistic import LEAST_SLOPE, fit_logistic
 
 INTERVAL = 0.9
 EVEN_ODDS_Z = 3.0  # held-out scores that follow the label by this many standard errors count half
+_Z_INTERVAL = float(special.ndtri((1 + INTERVAL) / 2))
+_NEW_IN_SHIFTS = 0.85  # the rest of what a simulated scanner does is noise that held-out errors have too
+_GAIN_SPREAD = 0.1  # by how much sites are expected to differ in the scale of a number
+_PRIOR_PEOPLE = 10  # what the training cohort's errors count for beside a few local ones
+
+
+class Doubt(Enum):
+    """What else than the person may have moved a scan's scores."""
+
+    NONE = "nothing"
+    SCANNER = "a scanner such as those that the model was taught to ignore"
+    UNKNOWN = "something that the model knows nothing of"
 
 
 def shrinkage_factor(held_out: np.ndarray, examples: Examples) -> float:
-    """Near 1 if the scores clearly follow the label beyond the covariates, and near 0 if luck would do."""
-    agreement = np.clip(correlation(held_out, examples.residual_targets), 0, 0.999)
-    freedom = max(examples.head_count - 2 - np.linalg.matrix_rank(examples.design), 1)
+    """Near 1 if the scores clearly follow the label beyond covariates and site, and near 0 if luck would."""
+    within = examples.within_sites
+    agreement = np.clip(correlation(examples.less_sites(held_out), within.residual_targets), 0, 0.999)
+    freedom = max(examples.head_count - 2 - np.linalg.matrix_rank(within.design), 1)
     z = np.arctanh(agreement) * np.sqrt(freedom)
     return float(z**4 / (z**4 + EVEN_ODDS_Z**4 or 1))
 
@@ -31,6 +45,10 @@ class Calibration:
     cohort_scores, class_sizes
         The training scans' held-out scores, class after class, to show where a new scan lies among them.
         Neither their order nor their numeric labels are kept.
+    scanner_spread
+        How far another scanner moves a scan's scores, as `_spread` measures it. NaN if that is not known.
+    lean
+        A number's estimates lean towards the first of these values, and follow the truth by the second.
     """
 
     slope: np.ndarray
@@ -38,10 +56,17 @@ class Calibration:
     half_interval: np.ndarray
     cohort_scores: np.ndarray
     class_sizes: np.ndarray
+    scanner_spread: np.ndarray
+    lean: np.ndarray
 
     @classmethod
     def fit(
-        cls, held_out: np.ndarray, examples: Examples, weights: np.ndarray, shrinkage: float
+        cls,
+        held_out: np.ndarray,
+        shifts: np.ndarray,
+        examples: Examples,
+        weights: np.ndarray,
+        shrinkage: float,
     ) -> "Calibration":
         """`held_out` has a column per class, or one for a number."""
         unit = held_out.std() or 1.0
@@ -52,7 +77,61 @@ class Calibration:
         group = examples.values.astype(int) if examples.classes else np.zeros(len(examples), int)
         cohort = held_out[np.lexsort((held_out[:, -1], group))]
         sizes = np.bincount(group, minlength=examples.classes)
-        return cls(np.array(slope / unit), intercept, np.array(half), cohort, sizes)
+        scanner_spread = np.array(_NEW_IN_SHIFTS * _spread(shifts) if len(shifts) else np.nan)
+        lean = lean_of(slope / unit * held_out[:, 0], examples.values)
+        return cls(np.array(slope / unit), intercept, np.array(half), cohort, sizes, scanner_spread, lean)
+
+    def doubting(self, scores: np.ndarray, doubt: Doubt) -> "Calibration":
+        """For one unfamiliar scan: a wider interval, or probabilities averaged over what it might score."""
+        if doubt is Doubt.NONE:
+            return self
+        spread = float(self.slope * self.scanner_spread)
+        if doubt is Doubt.UNKNOWN or np.isnan(spread):  # Then all of its score may be the scanner's.
+            linear, cohort = self._linear(scores[None]), self._linear(self.cohort_scores)
+            middle = 0 if self.has_classes else cohort.mean()
+            spread = max(_spread(linear - middle), _spread(cohort - middle))
+        if not self.has_classes:
+            return replace(self, half_interval=np.hypot(self.half_interval, _Z_INTERVAL * spread))
+        factor = 1 / np.sqrt(1 + np.pi * spread**2 / 8)  # MacKay's approximation
+        return replace(self, slope=factor * self.slope, intercept=factor * self.intercept)
+
+    def moved_to(self, scores: np.ndarray, values: np.ndarray, people: int) -> "Calibration":
+        """For another site, from the scores and labels of a few `people`'s scans there.
+
+        Their mean error is taken away, as far as it is not luck. A number's scale may change a little too.
+        """
+        linear, gain = self._linear(scores), 1.0
+        if self.has_classes:
+            by_class = np.split(self._linear(self.cohort_scores), np.cumsum(self.class_sizes)[:-1])
+            errors = linear - np.array([own.mean(axis=0) for own in by_class])[values.astype(int)]
+            noise = _spread(np.vstack([own - own.mean(axis=0) for own in by_class]))
+        else:
+            errors, noise = linear - values[:, None], float(self.half_interval) / _Z_INTERVAL
+            spread = linear[:, 0] - linear.mean()
+            gain -= (
+                spread
+                @ errors[:, 0]
+                / (spread @ spread + (noise / _GAIN_SPREAD) ** 2 * len(scores) / people + 1e-12)
+            )
+        bias = errors.mean(axis=0)
+        likely = np.fmax(self.slope * self.scanner_spread, _spread(bias[None])) ** 2
+        shift = bias * likely / (likely + noise**2 / people or 1)
+        scatter = people * _spread(errors - bias) ** 2 / (noise**2 or 1)
+        widening = np.sqrt(
+            max((_PRIOR_PEOPLE + scatter) / (_PRIOR_PEOPLE + people - 1), 1) * (1 + 1 / people)
+        )
+        slope, intercept = gain * self.slope, gain * self.intercept + (1 - gain) * linear.mean(axis=0) - shift
+        return replace(
+            self,
+            slope=slope,
+            intercept=intercept,
+            half_interval=self.half_interval * widening,
+            cohort_scores=(self._linear(self.cohort_scores) - intercept) / slope,
+            lean=np.array([values.mean(), gain * self.lean[1]]),
+        )
+
+    def _linear(self, scores: np.ndarray) -> np.ndarray:
+        return self.slope * scores + self.intercept
 
     @property
     def has_classes(self) -> bool:
@@ -60,7 +139,7 @@ class Calibration:
 
     def outputs(self, scores: np.ndarray) -> np.ndarray:
         """Probabilities with equal priors, or the number, along the last axis."""
-        linear = self.slope * scores + self.intercept
+        linear = self._linear(scores)
         return special.softmax(linear, axis=-1) if self.has_classes else linear
 
     def focus(self, scores: np.ndarray) -> int:
@@ -69,7 +148,7 @@ class Calibration:
 
     def final_score(self, scores: np.ndarray, focus: int) -> np.ndarray:
         """The log-odds of one class against the rest, or the number."""
-        linear = self.slope * scores + self.intercept
+        linear = self._linear(scores)
         if not self.has_classes:
             return linear[..., 0]
         return linear[..., focus] - special.logsumexp(np.delete(linear, focus, axis=-1), axis=-1)
@@ -82,9 +161,19 @@ class Calibration:
         signs, entropy = np.ones(len(scores)), 0.0
         if self.has_classes:
             rest = np.arange(len(scores)) != focus
-            shares = special.softmax((self.slope * scores + self.intercept)[rest])
+            shares = special.softmax(self._linear(scores)[rest])
             signs[rest], entropy = -shares, special.entr(shares).sum()
         return self.slope * signs, float(self.intercept @ signs - entropy)
+
+
+def _spread(rows: np.ndarray) -> float:
+    """The root mean square of a number, or of the odds between the two classes that differ most."""
+    return float(np.sqrt(np.mean((np.ptp(rows, axis=1) if rows.shape[1] > 1 else rows) ** 2)))
+
+
+def lean_of(estimates: np.ndarray, values: np.ndarray) -> np.ndarray:
+    centred = values - values.mean()
+    return np.array([values.mean(), centred @ estimates / (centred @ centred or 1)])
 
 
 def half_interval(errors: np.ndarray, people: int) -> float:

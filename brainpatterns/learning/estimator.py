@@ -6,7 +6,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from brainpatterns.io.storage import Arrays, arrays_of, nest, unnest
-from brainpatterns.learning.calibration import Calibration, shrinkage_factor
+from brainpatterns.learning.calibration import Calibration, Doubt, shrinkage_factor
 from brainpatterns.learning.covariates import balancing_weights, restoration
 from brainpatterns.learning.examples import Examples
 from brainpatterns.learning.steps import Adjustment, Learner, LinearScorer, NetworkScorer, Scorer
@@ -44,11 +44,11 @@ class Estimator:
         """Also returns the examples' held-out outputs: a probability per class, or the number."""
         # On small matrices, BLAS's threads spin for far longer than they work.
         with threadpool_limits(1 if len(examples) < _FEWEST_FOR_THREADS else None):
-            adjustment, scorer, held_out = learner(examples)
+            adjustment, scorer, held_out, shifts = learner(examples)
             shrinkage, weights = shrinkage_factor(held_out, examples), balancing_weights(examples)
             restored = shrinkage * restoration(held_out, examples, weights)
             held_out = held_out + examples.covariates @ restored
-            calibration = Calibration.fit(held_out, examples, weights, shrinkage)
+            calibration = Calibration.fit(held_out, shifts, examples, weights, shrinkage)
         return cls(adjustment, scorer, restored, calibration), calibration.outputs(held_out)
 
     def scores(self, features: np.ndarray, covariates: np.ndarray) -> np.ndarray:
@@ -60,11 +60,17 @@ class Estimator:
         """A probability per class with equal priors, or the number, along the last axis."""
         return self.calibration.outputs(self.scores(features, covariates))
 
-    def terms(self, features: np.ndarray, covariates: np.ndarray, focus: int | None = None) -> Terms:
+    def terms(
+        self,
+        features: np.ndarray,
+        covariates: np.ndarray,
+        focus: int | None = None,
+        doubt: Doubt = Doubt.NONE,
+    ) -> Terms:
         """Take one scan's score apart, for the output `focus` or else the calibration's choice."""
         scores, expected = self.scores(features, covariates), self.adjustment.expected(covariates)
         focus = self.calibration.focus(scores) if focus is None else focus
-        contrast, constant = self.calibration.contrast(scores, focus)
+        contrast, constant = self.calibration.doubting(scores, doubt).contrast(scores, focus)
         linear = self.scorer.linearised(np.nan_to_num(features - expected, copy=False))
         offset = linear.offset + covariates @ self.restored
         weights = (linear.weights @ contrast.astype(linear.weights.dtype)) * ~np.isnan(features)

@@ -57,6 +57,10 @@ class Examples:
         A code that one person's rows share.
     covariates : (n, c)
         Of about unit size. There may be none.
+    sites : (n,)
+        A code that the rows from one scanner share.
+    copy_source, copies : (n,)
+        The features of scans' copies by simulated scanners, and each row's among them, or -1.
     """
 
     source: np.ndarray
@@ -65,6 +69,9 @@ class Examples:
     classes: int
     people: np.ndarray
     covariates: np.ndarray
+    sites: np.ndarray
+    copy_source: np.ndarray
+    copies: np.ndarray
 
     @classmethod
     def of(
@@ -74,18 +81,26 @@ class Examples:
         classes: int,
         people: np.ndarray | None = None,
         covariates: np.ndarray | None = None,
+        sites: np.ndarray | None = None,
     ) -> "Examples":
-        """All rows. By default each is another person, and there are no covariates."""
+        """All rows. By default each is another person, at one site, with no covariates or copies."""
         rows = np.arange(len(values))
         covariates = np.empty((len(rows), 0)) if covariates is None else covariates
-        return cls(features, rows, values, classes, rows if people is None else people, covariates)
+        people, sites = rows if people is None else people, 0 * rows if sites is None else sites
+        return cls(features, rows, values, classes, people, covariates, sites, features[:0], 0 * rows - 1)
+
+    def with_copies(self, features: np.ndarray, copied: np.ndarray) -> "Examples":
+        """`features` has a row for each row of `source` that the mask `copied` marks."""
+        return replace(
+            self, copy_source=features, copies=np.where(copied, np.cumsum(copied) - 1, -1)[self.rows]
+        )
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, chosen: np.ndarray) -> "Examples":
-        parts = {name: getattr(self, name)[chosen] for name in ("rows", "values", "people", "covariates")}
-        return replace(self, **parts)
+        names = ("rows", "values", "people", "covariates", "sites", "copies")
+        return replace(self, **{name: getattr(self, name)[chosen] for name in names})
 
     def columns(self, index: slice | np.ndarray = np.s_[:]) -> np.ndarray:
         """Some features of every row, not to be written to. An unseen one is the mean of the rows' others."""
@@ -93,6 +108,27 @@ class Examples:
             return self._in_memory[:, index]
         rows = self.rows if isinstance(index, slice) else self.rows[:, None]
         return self._completed(self.source[rows, index].astype(self._dtype, copy=False))
+
+    @cached_property
+    def copied(self) -> np.ndarray:
+        """The positions of the rows that have a copy."""
+        return np.flatnonzero(self.copies >= 0)
+
+    @cached_property
+    def changes(self) -> np.ndarray:
+        """What its simulated scanner did to each of those rows' features."""
+        copies = self.copy_source[self.copies[self.copied]].astype(self._dtype, copy=False)
+        return np.nan_to_num(copies - self.source[self.rows[self.copied]], copy=False)
+
+    @cached_property
+    def within_sites(self) -> "Examples":
+        """With the site among the covariates, so that only people at one site are compared."""
+        others = self.sites[:, None] == np.unique(self.sites)[1:]
+        return replace(self, covariates=np.c_[self.covariates, others]) if others.size else self
+
+    def less_sites(self, scores: np.ndarray) -> np.ndarray:
+        """What scores tell within the sites."""
+        return scores if self.within_sites is self else residuals(scores, self.within_sites.design)
 
     def strips(self, start: int, stop: int) -> list[slice]:
         """Runs of columns that are small enough to work on whole."""
@@ -129,7 +165,8 @@ class Examples:
     @cached_property
     def residual_targets(self) -> np.ndarray:
         """What the covariates do not tell of the label."""
-        return residuals(self.targets, self.design)
+        left = residuals(self.targets, self.design)
+        return left * (left.std() > 1e-9 * self.targets.std())
 
     @cached_property
     def weights(self) -> np.ndarray:

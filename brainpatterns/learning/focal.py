@@ -18,7 +18,10 @@ PENALTY = 0.3
 
 @dataclass(frozen=True, eq=False)
 class FocalFit:
-    """The features that some examples chose, their weights, and the scores that all examples then get."""
+    """The features that some examples chose, their weights, and the scores that all examples then get.
+
+    The scores of the examples' changes follow theirs, as in `Kernels`.
+    """
 
     index: np.ndarray
     weights: np.ndarray
@@ -41,19 +44,20 @@ def focal_fits(kernels: Kernels, subsets: Iterable[np.ndarray]) -> Callable[[np.
 def _fit(kernels: Kernels, rows: np.ndarray, explained: np.ndarray) -> FocalFit:
     first = max(len(explained) - FEATURES, 0)
     index = np.sort(np.argpartition(explained, first)[first:])
-    columns = kernels.adjusted(index).astype(float)
-    known = residuals(columns[rows], kernels.examples.design[rows])
+    columns = np.vstack([kernels.adjusted(index), kernels.changes(index)], dtype=float)
+    known = residuals(columns[rows], kernels.examples.within_sites.design[rows])
     prior = (explained[index].astype(float) / np.maximum(1 - explained[index], 0.001)) ** 2
     scale = np.sqrt(prior / (prior.sum() or 1)) / np.where(prior > 0, known.std(axis=0), 1)
     known *= scale
-    system = known.T @ known + PENALTY * np.eye(len(index))
+    changes = columns[kernels.changes_of(rows)] * scale
+    system = known.T @ known + changes.T @ changes + PENALTY * np.eye(len(index))
     weights = scale[:, None] * np.linalg.solve(system, known.T @ kernels.examples.targets[rows])
     return FocalFit(index, weights, columns @ weights)
 
 
 def _explained(kernels: Kernels, subsets: list[np.ndarray]) -> np.ndarray:
     """Each feature's squared partial correlation with the label, or its likeliest class, in each subset."""
-    examples = kernels.examples
+    examples = kernels.examples.within_sites
     outputs = np.s_[1:] if examples.classes == 2 else np.s_[:]  # the first would mirror the second
     members = np.zeros((len(subsets), len(examples)), np.float32)
     bases = np.zeros((len(subsets), examples.design.shape[1], len(examples)), np.float32)

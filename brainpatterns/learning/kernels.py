@@ -10,6 +10,7 @@ from brainpatterns.learning.steps import Adjustment
 
 SPREAD_FLOOR = 0.3  # of a block's mean spread, so that nearly constant features are not blown up
 ASYMMETRY_SHARE = 1 / 6  # of a block's kernel that comes from the hemispheres' difference
+CHANGE_PENALTY = 0.5  # how loosely a simulated scanner's change is held to a score of 0
 _UNPENALISED = 1e4  # the prior variance of the intercept and the covariates' coefficients
 _SUM_AND_DIFFERENCE = np.array([[1, 1], [1, -1]], np.float32)
 
@@ -24,8 +25,8 @@ class Kernels:
         Whether enough people have the feature for it to be used.
     priors : (sides, features of one side)
         What each product is weighted by: for the hemispheres' sum, then for their difference.
-    matrices : (blocks, scans, scans)
-        Each has a mean diagonal of 1.
+    matrices : (blocks, scans + changes, scans + changes)
+        For the scans, each has a mean diagonal of 1. The examples' `changes` follow them.
     """
 
     examples: Examples
@@ -48,7 +49,7 @@ class Kernels:
             Adjustment(Adjustment.fit(examples).coefficients * shared),
             shared,
             np.zeros((layout.sides, sum(layout.blocks))),
-            np.zeros((len(layout.blocks), len(examples), len(examples)), np.float32),
+            np.zeros((len(layout.blocks), *(len(examples) + len(examples.copied),) * 2), np.float32),
         )
         for matrix, end, length in zip(
             kernels.matrices, np.cumsum(layout.blocks), layout.blocks, strict=True
@@ -61,7 +62,29 @@ class Kernels:
         columns *= self.shared[index]
         return columns
 
-    def mixed(self, shares: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    def changes(self, index: slice | np.ndarray) -> np.ndarray:
+        return self.examples.changes[:, index] * self.shared[index]
+
+    def changes_of(self, rows: np.ndarray) -> np.ndarray:
+        """Where the changes to these scans are in the matrices."""
+        return len(self.examples) + np.flatnonzero(np.isin(self.examples.copied, rows))
+
+    def mixed(self, shares: np.ndarray, rows: np.ndarray, known: np.ndarray) -> np.ndarray:
+        """The kernel with the `known` scans, less what their changes span.
+
+        A regression on it is one that was also given each change, with a target of 0.
+        """
+        changes = self.changes_of(known)
+        return self._products(shares, rows, known) - self._products(shares, rows, changes) @ self._spanned(
+            shares, known
+        )
+
+    def _spanned(self, shares: np.ndarray, known: np.ndarray) -> np.ndarray:
+        changes = self.changes_of(known)
+        system = self._products(shares, changes, changes) + CHANGE_PENALTY * np.eye(len(changes))
+        return np.linalg.solve(system, self._products(shares, changes, known))
+
+    def _products(self, shares: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         mixture = np.zeros((len(rows), len(columns)))
         for share, matrix in zip(shares, self.matrices, strict=True):
             if share:
@@ -71,7 +94,10 @@ class Kernels:
     def weights(self, shares: np.ndarray, dual: np.ndarray) -> np.ndarray:
         """The weights on the features that give the same scores as `dual` on the mixed kernel."""
         strips = self.examples.strips(0, self.layout.width)
-        pulls = np.vstack([(part := self.adjusted(strip)).T @ dual.astype(part.dtype) for strip in strips])
+        dual = np.vstack([dual, -self._spanned(shares, np.arange(len(dual))) @ dual])
+        pulls = np.vstack(
+            [(part := self._with_changes(strip)).T @ dual.astype(part.dtype) for strip in strips]
+        )
         priors = (self.priors * np.repeat(shares, self.layout.blocks))[..., None]
         basis = _SUM_AND_DIFFERENCE[: self.layout.sides, : self.layout.sides]
         weights = np.tensordot(
@@ -79,19 +105,24 @@ class Kernels:
         )
         return (weights.reshape(pulls.shape) * self.shared[:, None]).astype(pulls.dtype)
 
+    def _with_changes(self, strip: slice) -> np.ndarray:
+        return np.vstack([self.adjusted(strip), self.changes(strip)])
+
     def _by_symmetry(self, strip: slice) -> list[np.ndarray]:
-        left, half = self.adjusted(strip), sum(self.layout.blocks)
+        left, half = self._with_changes(strip), sum(self.layout.blocks)
         if not self.layout.mirrored:
             return [left]
-        right = self.adjusted(slice(strip.start + half, strip.stop + half))
+        right = self._with_changes(slice(strip.start + half, strip.stop + half))
         return [left + right, left - right]
 
     def _add_block(self, matrix: np.ndarray, strips: list[slice]) -> None:
+        scans = len(self.examples)
         squares = [
-            [np.einsum("nf,nf->f", part, part) for part in self._by_symmetry(strip)] for strip in strips
+            [np.einsum("nf,nf->f", part[:scans], part[:scans]) for part in self._by_symmetry(strip)]
+            for strip in strips
         ]
         shares = (1 - ASYMMETRY_SHARE, ASYMMETRY_SHARE) if self.layout.mirrored else (1,)
-        for side, spread in enumerate(np.sqrt(np.hstack(squares, dtype=float) / len(matrix))):
+        for side, spread in enumerate(np.sqrt(np.hstack(squares, dtype=float) / scans)):
             floor = SPREAD_FLOOR * spread.sum() / max(np.count_nonzero(spread), 1)
             scale = 1 / (spread + (floor or 1))
             prior = shares[side] * scale**2 / (np.sum((spread * scale) ** 2) or 1)
@@ -109,9 +140,9 @@ def _penalised(kernel: np.ndarray, penalty: float, design: np.ndarray) -> np.nda
     return system
 
 
-def solve_dual(kernel: np.ndarray, penalty: float, examples: Examples) -> np.ndarray:
-    system = _penalised(kernel, penalty, examples.design)
-    return linalg.cho_solve(linalg.cho_factor(system.T, overwrite_a=True), examples.residual_targets)
+def solve_dual(kernel: np.ndarray, penalty: float, design: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    system = _penalised(kernel, penalty, design)
+    return linalg.cho_solve(linalg.cho_factor(system.T, overwrite_a=True), targets)
 
 
 class LeavingOut:

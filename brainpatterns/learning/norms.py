@@ -48,6 +48,14 @@ class Norms:
                 ]
             return replace(cls._by_region(controls, regions), extremes=np.sort(extremes[controls.firsts]))
 
+    def moved_to(self, local: Examples) -> "Norms":
+        """For another site, from a few of its controls. Their mean counts as far as it is not luck."""
+        z, people = self.z(local.source[local.rows], local.covariates).mean(axis=0), local.head_count
+        share = max(1 - 1 / (people * np.mean(z**2) + 1e-12), 0)  # James and Stein's
+        coefficients, widening = self.adjustment.coefficients.copy(), np.sqrt(1 + share / people)
+        coefficients[0] += share * z * self.spread
+        return replace(self, adjustment=Adjustment(coefficients), spread=self.spread * widening)
+
     def z(self, features: np.ndarray, covariates: np.ndarray) -> np.ndarray:
         return np.nan_to_num((features - self.adjustment.expected(covariates)) / self.spread, copy=False)
 

@@ -17,10 +17,10 @@ def permutation_p(examples: Examples, layout: Layout, seed: int = 0) -> float:
     """How often shuffled labels do as well as the real ones, by the better of two statistics.
 
     They are the two that the default learner goes by: the best held-out correlation of a block or of all
-    together, and the closest that a single feature follows the label. With covariates, it is what they
-    leave of the label that is shuffled (Freedman and Lane).
+    together, and the closest that a single feature follows the label. With covariates or sites, it is
+    what they leave of the label that is shuffled (Freedman and Lane).
     """
-    examples, random = examples[examples.at_most(_MOST_SCANS)], np.random.default_rng(seed)
+    examples, random = examples[examples.at_most(_MOST_SCANS)].within_sites, np.random.default_rng(seed)
     real = examples.residual_targets[:, 1:] if examples.classes == 2 else examples.residual_targets
     shuffles = [real[shuffled_rows(examples.people, random)] for _ in range(PERMUTATIONS)]
     targets = residuals(np.hstack([real, *shuffles]), examples.design)

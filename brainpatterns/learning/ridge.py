@@ -13,7 +13,7 @@ import numpy as np
 from brainpatterns.learning.examples import Examples, Layout, correlation
 from brainpatterns.learning.focal import focal_fits
 from brainpatterns.learning.kernels import Kernels, LeavingOut, solve_dual
-from brainpatterns.learning.steps import Adjustment, LinearScorer
+from brainpatterns.learning.steps import Adjustment, Learned, LinearScorer
 from brainpatterns.progress import Progress, silent, steps
 
 PENALTIES = (0.001, 0.3, 3.0)  # relative to the kernel's mean diagonal
@@ -27,12 +27,21 @@ MOST_FOR_TUNING = 400  # scans; the few things that are tuned have settled by th
 
 @dataclass(frozen=True, eq=False)
 class _Choice:
-    """`gain` gives the held-out scores the label's spread, so that every fold's are on one scale."""
+    """`gain` gives the held-out scores the label's spread, so that every fold's are on one scale.
+
+    `follows` is the slope of their raw values on the label, within sites.
+    """
 
     shares: np.ndarray
     penalty: float
     focal: bool
     gain: float
+    follows: float
+
+    def targets(self, examples: Examples) -> np.ndarray:
+        """Sites differ in these only as much as they would for a model that cannot see the site."""
+        within = examples.within_sites.residual_targets
+        return within + self.follows * (examples.residual_targets - within)
 
 
 @dataclass(frozen=True)
@@ -40,13 +49,15 @@ class RidgeLearner:
     layout: Layout
     progress: Progress = silent
 
-    def __call__(self, examples: Examples) -> tuple[Adjustment, LinearScorer, np.ndarray]:
+    def __call__(self, examples: Examples) -> Learned:
         self.progress("Learning", 0, FOLDS)
         fitting = _Fitting(Kernels.of(examples, self.layout))
-        held_out = np.empty_like(examples.targets)
+        owners = np.r_[np.arange(len(examples)), examples.copied]
+        held_out = np.empty((len(owners), examples.targets.shape[1]))
         for fold in steps(np.unique(fitting.folds).tolist(), "Learning", self.progress):
-            held_out[fitting.folds == fold] = fitting.scores_of(fold)
-        return *fitting.on_everyone(), held_out
+            tested = np.flatnonzero(fitting.folds[owners] == fold)
+            held_out[tested] = fitting.scores_of(tested, fold)
+        return Learned(*fitting.on_everyone(), *np.split(held_out, [len(examples)]))
 
 
 class _Fitting:
@@ -60,15 +71,16 @@ class _Fitting:
         pairs = itertools.combinations_with_replacement(numbers, 2)
         self._focal = focal_fits(kernels, subsets + [self._without(self._tuning, *pair) for pair in pairs])
 
-    def scores_of(self, fold: int) -> np.ndarray:
-        rows, tested = self._without(self._everyone, fold), np.flatnonzero(self.folds == fold)
+    def scores_of(self, tested: np.ndarray, fold: int) -> np.ndarray:
+        rows = self._without(self._everyone, fold)
         choice = self._choose(self._without(self._tuning, fold))
         if choice.focal:
             return choice.gain * self._focal(rows).scores[tested]
-        dual = solve_dual(
-            self._kernels.mixed(choice.shares, rows, rows), choice.penalty, self._examples[rows]
-        )
-        return choice.gain * self._kernels.mixed(choice.shares, tested, rows) @ dual
+        return self._kernels.mixed(choice.shares, tested, rows) @ self._dual(choice, rows)
+
+    def _dual(self, choice: _Choice, rows: np.ndarray) -> np.ndarray:
+        kernel, known = self._kernels.mixed(choice.shares, rows, rows), self._examples[rows]
+        return choice.gain * solve_dual(kernel, choice.penalty, known.design, choice.targets(known))
 
     def on_everyone(self) -> tuple[Adjustment, LinearScorer]:
         kernels, examples, choice = self._kernels, self._examples, self._choose(self._tuning)
@@ -78,10 +90,7 @@ class _Fitting:
             weights = np.zeros((kernels.layout.width, fit.weights.shape[1]), coefficients.dtype)
             weights[fit.index] = choice.gain * fit.weights
         else:
-            kernel = kernels.mixed(choice.shares, self._everyone, self._everyone)
-            weights = kernels.weights(
-                choice.shares, choice.gain * solve_dual(kernel, choice.penalty, examples)
-            )
+            weights = kernels.weights(choice.shares, self._dual(choice, self._everyone))
         # Evidence is measured from midway between the classes, whatever their sizes.
         shares = examples.weights.astype(coefficients.dtype)
         midway = np.hstack([shares @ kernels.adjusted(strip) for strip in examples.strips(0, len(weights))])
@@ -92,7 +101,7 @@ class _Fitting:
         return rows[np.all(self.folds[rows, None] != folds, axis=1)]
 
     def _choose(self, rows: np.ndarray) -> _Choice:
-        known = self._examples[rows]
+        known = self._examples[rows].within_sites
         leaving_out = LeavingOut(known, known.residual_targets)
 
         def agreement(scores: np.ndarray) -> float:
@@ -101,15 +110,35 @@ class _Fitting:
         alone = [self._kernels.mixed(only, rows, rows) for only in np.eye(len(self._kernels.matrices))]
         shares = np.array([max(agreement(leaving_out.scores(each, BLOCK_PENALTY)), 0.05) for each in alone])
         shares = shares**SHARE_POWER / np.sum(shares**SHARE_POWER)
-        kernel = np.tensordot(shares, alone, 1)
+        kernel = self._kernels.mixed(shares, rows, rows)
         tried = {penalty: leaving_out.scores(kernel, penalty) for penalty in PENALTIES}
         penalty = max(tried, key=lambda penalty: agreement(tried[penalty]))
         focal_scores = np.empty_like(known.targets)
         for fold in np.unique(self.folds[rows]):
             tested = self.folds[rows] == fold
             focal_scores[tested] = self._focal(rows[~tested]).scores[rows[tested]]
+        focal_scores = self._examples[rows].less_sites(focal_scores)
         by_ridge, by_focal = (1 - max(agreement(each), 0) ** 2 for each in (tried[penalty], focal_scores))
         focal = by_focal < FOCAL_MUST_LEAVE * by_ridge
         spread = (focal_scores if focal else tried[penalty]).std()
         wanted = known.residual_targets.std()
-        return _Choice(shares, penalty, focal, wanted / spread if spread > 1e-6 * wanted > 0 else 0.0)
+        if not spread > 1e-6 * wanted > 0:
+            return _Choice(shares, penalty, focal, 0.0, 0.0)
+        return _Choice(
+            shares, penalty, focal, wanted / spread, _follows(self._examples[rows], kernel, penalty)
+        )
+
+
+def _follows(examples: Examples, kernel: np.ndarray, penalty: float) -> float:
+    """The slope b at which a regression on `_Choice.targets` follows the label within sites.
+
+    Those targets are linear in b, and so is the slope that they give.
+    """
+    if examples.within_sites is examples:
+        return 0.0
+    within = examples.within_sites.residual_targets
+    own, per_unit = (
+        np.vdot(LeavingOut(examples, targets).scores(kernel, penalty), within) / np.vdot(within, within)
+        for targets in (within, examples.residual_targets - within)
+    )
+    return float(np.clip(own / max(1 - per_unit, 1e-3), 0, 1))

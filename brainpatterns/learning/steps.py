@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import special
@@ -71,8 +71,21 @@ class NetworkScorer:
 
 
 Scorer: TypeAlias = LinearScorer | NetworkScorer
-# Gives the fitted steps, and each example's scores from steps that were fitted and tuned without that person.
-Learner: TypeAlias = Callable[[Examples], tuple[Adjustment, Scorer, np.ndarray]]
+
+
+class Learned(NamedTuple):
+    """The fitted steps, and each example's scores from steps that were fitted and tuned without that person.
+
+    `shifts` is how far simulated scanners moved those scores, if the learner used any.
+    """
+
+    adjustment: Adjustment
+    scorer: Scorer
+    held_out: np.ndarray
+    shifts: np.ndarray = np.empty((0, 1))
+
+
+Learner: TypeAlias = Callable[[Examples], Learned]
 # Fits a scorer to the examples' adjusted features.
 ScorerFitter: TypeAlias = Callable[[np.ndarray, Examples], Scorer]
 
@@ -90,11 +103,11 @@ def fit_steps(fit_scorer: ScorerFitter, examples: Examples) -> tuple[Adjustment,
 def by_refitting(fit_scorer: ScorerFitter) -> Learner:
     """A learner that gets its held-out scores the plain way."""
 
-    def learn(examples: Examples) -> tuple[Adjustment, Scorer, np.ndarray]:
+    def learn(examples: Examples) -> Learned:
         folds, held_out = examples.folds(_REFITTING_FOLDS), np.empty_like(examples.targets)
         for fold in np.unique(folds):
             adjustment, scorer = fit_steps(fit_scorer, examples[folds != fold])
             held_out[folds == fold] = scorer.scores(adjustment.columns(examples[folds == fold]))
-        return *fit_steps(fit_scorer, examples), held_out
+        return Learned(*fit_steps(fit_scorer, examples), held_out)
 
     return learn

@@ -44,6 +44,8 @@ class Card:
         The youngest's and the oldest's, in whole years.
     held_out
         Metrics from cross-validation among the training people, with everything tuned inside the folds.
+    calibrated_on
+        The local scans that it was last calibrated on, in words, if any.
 
     Examples
     --------
@@ -66,6 +68,7 @@ class Card:
     adjusted_for: list[str] = field(default_factory=list)
     held_out: dict[str, Any] | None = None
     cautions: list[str] = field(default_factory=list)
+    calibrated_on: str | None = None
 
     @classmethod
     def of(
@@ -95,6 +98,7 @@ class Card:
             traits[VOXEL_SIZE].summary(rows) if VOXEL_SIZE in traits else None,
             traits[SKULL_STRIPPING].summary(rows) if SKULL_STRIPPING in traits else None,
             sample.covariates.names,
+            cautions=recipe.cautions,
         )
 
     def with_held_out(self, sample: Sample, rows: np.ndarray, outputs: np.ndarray) -> "Card":
@@ -134,6 +138,7 @@ class Card:
             "Method": "; ".join(
                 [f"{self.module}, {_METHODS[self.method]}", *(settings or ["default settings"])]
             ),
+            **({"Calibrated on": self.calibrated_on} if self.calibrated_on else {}),
             "Version": f"BrainPatterns {self.version}",
         }
 

@@ -9,9 +9,9 @@ from brainpatterns.hmax.features import LevelFeatures, place_tables
 from brainpatterns.hmax.space import Space
 from brainpatterns.io.storage import Arrays, unnest
 from brainpatterns.learning.norms import Norms
+from brainpatterns.model.familiarity import Likeness
 from brainpatterns.model.hmax_model import HmaxModel
 from brainpatterns.model.result import MapKind, Prediction, Query, Verdict
-from brainpatterns.preprocess.measuring import placement_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +22,8 @@ class ControlModel(HmaxModel):
     estimator: Norms  # type: ignore[assignment]
 
     def _judged(self, measured: Arrays, query: Query) -> Prediction:
-        space, norms, placement = self.space, self.estimator, placement_of(measured)
+        space, norms, placement = self.space, self.estimator, self.admitted(measured, query.name)
+        likeness = self.likeness(measured)
         z = norms.z(measured["features"], self.covariates.vector(query.covariates))
         deviation, texture = norms.deviations(z, space.region_averaging)
         image, worst = space.lattice.interpolate(z.reshape(2, -1)[0]), int(np.abs(deviation).argmax())
@@ -38,14 +39,15 @@ class ControlModel(HmaxModel):
             listed = {name: column.tolist() for name, column in by_region.items()}
             tables = {"regions": {"region": space.region_names} | listed}
         return Prediction(
-            _verdict_on(space.region_names[worst], float(deviation[worst]), norms.extremes),
+            _verdict_on(space.region_names[worst], float(deviation[worst]), norms.extremes, likeness),
             inside / (len(inside) * norms.region_spread[0, worst]),
             0.0,
             MapKind.Z_SCORE.onto_scan(image, space.grid, placement) if query.with_map else None,
             MapKind.Z_SCORE,
             tables,
             placement,
-            placement.unseen.notes,
+            self._notes_on(placement, likeness),
+            likeness.familiar,
         )
 
     @classmethod
@@ -53,9 +55,13 @@ class ControlModel(HmaxModel):
         return LevelFeatures(space), Norms.from_arrays(unnest("estimator", arrays))
 
 
-def _verdict_on(region: str, score: float, extremes: np.ndarray) -> Verdict:
+def _verdict_on(region: str, score: float, extremes: np.ndarray, likeness: Likeness) -> Verdict:
     sentence = f"The region furthest from the controls is {region}, with z = {score:.1f}. "
-    if len(extremes):
+    if likeness.familiar is False:
+        sentence += (
+            "The scan is unfamiliar, so that may be its scanner. Calibrate the model to local controls."
+        )
+    elif len(extremes):
         as_far = np.count_nonzero(np.abs(extremes) >= abs(score))
         sentence += (
             f"{as_far} of the {len(extremes)} controls have a region as far out, so about "

@@ -55,7 +55,7 @@ class HmaxModel(Model):
         features, estimator = cls._steps(
             Space.from_stored(manifest["space"], unnest("space", arrays)), arrays
         )
-        return cls(*stored_parts(manifest), features, estimator, frozenset(manifest["fingerprints"]))
+        return cls(*stored_parts(manifest, arrays), features, estimator, frozenset(manifest["fingerprints"]))
 
     @classmethod
     def _steps(cls, space: Space, arrays: Arrays) -> tuple[Any, Any]:

@@ -38,7 +38,7 @@ def hold_out_controls(
         if held[row]:
             continue
         try:
-            images.append(space.image(space.recipe.prepare(cohort.files[row], Reading())))
+            images.append(space.image(space.recipe.prepare(cohort.files[row], Reading.of(run))))
         except InputError:
             continue  # It is reported when the rest are measured.
         held |= people == people[row]

@@ -1,6 +1,6 @@
 """Training BrainHMAX on a cohort."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -34,7 +34,8 @@ from brainpatterns.model.model import fitted_parts
 from brainpatterns.model.sample import Sample, check_method
 from brainpatterns.model.training import train
 from brainpatterns.parallel.jobs import Run
-from brainpatterns.preprocess.measuring import SampleScans, measure_all
+from brainpatterns.preprocess.measuring import SampleScans, measure_all, scanners_for
+from brainpatterns.preprocess.recipe import Recipe
 from brainpatterns.preprocess.recognition import ThumbnailSignatures
 from brainpatterns.progress import Log, Progress, silent
 
@@ -131,20 +132,21 @@ def train_hmax(
         features = TemplateFeatures(
             space, cut_templates(space, controls, settings.templates, settings.seed, run)
         )
-    sample, measured, usable = measure_sample(features.measurer, cohort, wanted, run, log)
+    scanners = scanners_for(cohort.files) if isinstance(features, LatticeFeatures) else {}
+    sample, measured, usable = measure_sample(features.measurer, cohort, wanted, scanners, run, log)
     sample = sample.only(np.flatnonzero(~np.isin(sample.people, sample.people[held[usable]])))
     sample = _checked(sample.adjusted_for(settings.adjust, log), least=2 if held.any() else 3)
-    trainer = HmaxTrainer(features, measured["features"], measured["fingerprint"], settings.record(label))
+    trainer = HmaxTrainer(features, "features", measured, settings.record(label))
     return train(trainer.fit, sample, log, run.progress), log
 
 
 @dataclass(frozen=True, eq=False)
 class HmaxTrainer:
-    """`matrix` and `fingerprints` have a row for every scan."""
+    """`arrays` is what `measure_sample` gave, and `name` is that of the features among them."""
 
     features: LatticeFeatures | TemplateFeatures | LevelFeatures
-    matrix: np.ndarray
-    fingerprints: np.ndarray
+    name: str
+    arrays: Arrays
     settings: dict[str, Any]
 
     @property
@@ -152,17 +154,22 @@ class HmaxTrainer:
         return self.features.space.lattice.layout
 
     def examples(self, sample: Sample, rows: np.ndarray) -> Examples:
-        return sample.examples(self.matrix, rows)
+        examples, copies = sample.examples(self.arrays[self.name], rows), self.arrays.get(f"copy/{self.name}")
+        return examples if copies is None else examples.with_copies(copies, self.arrays["copied"])
 
     def fit(self, sample: Sample, rows: np.ndarray, progress: Progress = silent) -> HmaxModel:
         features, rows = self.features, sample.within_limit(rows)
-        examples, fingerprints = self.examples(sample, rows), frozenset(self.fingerprints[rows].tolist())
+        examples, fingerprints = (
+            self.examples(sample, rows),
+            frozenset(self.arrays["fingerprint"][rows].tolist()),
+        )
         card = Card.of(
             features.module, _METHODS[type(features)], self.settings, features.recipe, sample, rows
         )
+        qualities = self.arrays["quality"][rows]
         if isinstance(features, LevelFeatures):
             norms = Norms.fit(examples, features.space.region_averaging)
-            return ControlModel(*fitted_parts(sample, card), features, norms, fingerprints)
+            return ControlModel(*fitted_parts(sample, rows, card, qualities), features, norms, fingerprints)
         learner: Learner = RidgeLearner(self.layout, progress)
         if isinstance(features, TemplateFeatures):
             learner = by_refitting(
@@ -170,14 +177,14 @@ class HmaxTrainer:
             )
         estimator, outputs = Estimator.fit(learner, examples)
         return HmaxModel(
-            *fitted_parts(sample, card.with_held_out(sample, rows, outputs)),
+            *fitted_parts(sample, rows, card.with_held_out(sample, rows, outputs), qualities),
             features,
             estimator,
             fingerprints,
         )
 
     def measured(self, row: int) -> Arrays:
-        return {"features": self.matrix[row]}
+        return {"features": self.arrays[self.name][row], "quality": self.arrays["quality"][row]}
 
 
 def find_space(
@@ -190,7 +197,7 @@ def find_space(
 ) -> Space:
     atlas = None if source is None else read_atlas(source)
     check_regions(atlas, [*settings.regions, *settings.normalise_to])
-    recipe = SampleScans(scans, run).recipe(None if template is None else read_volume(template), run)
+    recipe = Recipe.fit(SampleScans(scans, run), None if template is None else read_volume(template), run)
     space, notes = Space.fit(recipe, atlas, settings.regions, settings.normalise_to)
     log.notes += notes
     return space
@@ -205,10 +212,10 @@ def check_regions(atlas: Atlas | None, regions: Sequence[str]) -> None:
 
 
 def measure_sample(
-    measurer: HmaxMeasurer, cohort: Cohort, label: Label, run: Run, log: Log
+    measurer: HmaxMeasurer, cohort: Cohort, label: Label, scanners: Mapping[int, int], run: Run, log: Log
 ) -> tuple[Sample, dict[str, np.ndarray], list[int]]:
     """The scans that can be measured, with their people found; their arrays; and their rows in the cohort."""
-    measured, rows = measure_all(measurer, cohort, run, log)
+    measured, rows = measure_all(measurer, cohort, run, log, scanners)
     cohort = cohort.subset(rows)
     brains = ThumbnailSignatures(measurer.thumbnails.mask, measured["thumbnail"]).brains().codes()
     named = named_people(cohort.persons)

@@ -102,14 +102,16 @@ class KeypointClassifier:
     def explain(self, measured: Arrays, query: Query) -> Prediction:
         covariates, own = self.covariates.vector(query.covariates), self._own_rows(measured, query)
         model = self._model(self._training_rows(own), "weak" in measured)
-        placement, notes = model.features.placement(measured, query.name)
-        if own.any():
-            notes.append("This person is in the database, and was left out of their own result.")
-        evidence = model.evidence(measured, covariates)
+        placement, evidence = model.admitted(measured, query.name), model.evidence(measured, covariates)
         if isinstance(model, KeypointModel) and isinstance(evidence, KeypointEvidence):
             focus = model.estimator.calibration.focus(evidence.scores)
             evidence = replace(evidence, neighbours=lambda: self._neighbours(measured, own, focus))
-        return model.prediction(evidence, placement, notes, query)
+        prediction = model.prediction(measured, evidence, placement, query)
+        if own.any():
+            prediction.notes.insert(
+                0, "This person is in the database, and was left out of their own result."
+            )
+        return prediction
 
     @property
     def _for_newcomers(self) -> Model:

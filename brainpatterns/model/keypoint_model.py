@@ -55,4 +55,6 @@ class KeypointModel(Model):
         features = DensityFeatures(
             space, sample, None, Lattice.from_arrays(space.grid, unnest("lattice", arrays))
         )
-        return cls(*stored_parts(manifest), features, Estimator.from_arrays(unnest("estimator", arrays)))
+        return cls(
+            *stored_parts(manifest, arrays), features, Estimator.from_arrays(unnest("estimator", arrays))
+        )

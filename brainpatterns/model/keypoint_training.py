@@ -10,7 +10,7 @@ from brainpatterns import options
 from brainpatterns.atlas.atlas import Atlas
 from brainpatterns.cohort.choice import LabelChoice, choose
 from brainpatterns.errors import InputError
-from brainpatterns.io.storage import Arrays
+from brainpatterns.io.storage import Arrays, unnest
 from brainpatterns.keypoints.counts import MemberLists, choose_selection, pool_for, training_bandwidths
 from brainpatterns.keypoints.database import Database
 from brainpatterns.keypoints.features import CountFeatures, DensityFeatures
@@ -19,7 +19,7 @@ from brainpatterns.keypoints.significance import Bandwidths
 from brainpatterns.learning.estimator import Estimator
 from brainpatterns.learning.examples import Examples
 from brainpatterns.learning.ridge import RidgeLearner
-from brainpatterns.learning.steps import Adjustment, LinearScorer, two_sided
+from brainpatterns.learning.steps import Adjustment, Learned, LinearScorer, two_sided
 from brainpatterns.model.card import Card
 from brainpatterns.model.keypoint_model import KeypointModel
 from brainpatterns.model.model import Model, fitted_parts
@@ -121,32 +121,46 @@ class DensityTrainer:
         self.layout = self.features.lattice.layout
         self._database, self._settings, self._spool = database, settings, Spool()
         self._slots: dict[int, int] = {}
+        self._copies, self._copied = Spool(), list[bool]()
+        self._qualities: dict[int, np.ndarray] = {}
 
     def examples(self, sample: Sample, rows: np.ndarray, progress: Progress = silent) -> Examples:
         for row in steps(
             [row for row in rows.tolist() if row not in self._slots], "Gathering keypoints", progress
         ):
-            self._spool.append(self._row(row))
-            self._slots[row] = len(self._slots)
+            measured = self.measured(row)
+            self._spool.append(self._row(measured))
+            self._slots[row], self._qualities[row] = len(self._slots), self.features.quality(measured)
+            self._copied.append(self.features.is_standardised and "copy/weak" in measured)
+            if self._copied[-1]:
+                self._copies.append(self._row({**measured, **unnest("copy", measured)}))
         slots = np.array([self._slots[row] for row in rows.tolist()])
-        return replace(sample.examples(self._spool.joined(), rows), rows=slots)
+        examples = replace(sample.examples(self._spool.joined(), rows), rows=slots)
+        return (
+            examples.with_copies(self._copies.joined(), np.array(self._copied))
+            if any(self._copied)
+            else examples
+        )
 
     def every_row(self) -> np.ndarray:
         """All subjects' features in order, mapped from disk."""
         spool = Spool()
         for row in range(len(self._database)):
-            spool.append(self._row(row))
+            spool.append(self._row(self.measured(row)))
         return spool.joined()
 
-    def _row(self, row: int) -> np.ndarray:
-        return self.features.vector(self.measured(row))[None].astype(np.float16)
+    def _row(self, measured: Arrays) -> np.ndarray:
+        return self.features.vector(measured)[None].astype(np.float16)
 
     def fit(self, sample: Sample, rows: np.ndarray, progress: Progress = silent) -> KeypointModel:
         rows, learner = sample.within_limit(rows), RidgeLearner(self.layout, progress)
         estimator, outputs = Estimator.fit(learner, self.examples(sample, rows, progress))
         card = Card.of(self.features.module, "default", self._settings, self.features.recipe, sample, rows)
+        qualities = np.array([self._qualities[row] for row in rows.tolist()])
         return KeypointModel(
-            *fitted_parts(sample, card.with_held_out(sample, rows, outputs)), self.features, estimator
+            *fitted_parts(sample, rows, card.with_held_out(sample, rows, outputs), qualities),
+            self.features,
+            estimator,
         )
 
     def measured(self, row: int) -> Arrays:
@@ -177,15 +191,18 @@ class CountTrainer:
         estimator, outputs = Estimator.fit(_as_they_are, sample.examples(gamma, subjects))
         features = CountFeatures(database.space, self.averages, self.atlas, self.members, pool, selection)
         card = Card.of(features.module, "paper", self.settings, features.recipe, sample, rows)
+        qualities = np.array([features.quality(database.measured(row)) for row in subjects.tolist()])
         return Model(
-            *fitted_parts(sample, card.with_held_out(sample, subjects, outputs)), features, estimator
+            *fitted_parts(sample, subjects, card.with_held_out(sample, subjects, outputs), qualities),
+            features,
+            estimator,
         )
 
     def measured(self, row: int) -> Arrays:
         return self.members.database.measured(row) | {"member": np.array(row)}
 
 
-def _as_they_are(examples: Examples) -> tuple[Adjustment, LinearScorer, np.ndarray]:
+def _as_they_are(examples: Examples) -> Learned:
     """The learner for a feature that is a held-out score already."""
     adjustment, scorer = Adjustment.fit(examples), LinearScorer(two_sided(np.ones(1)), np.zeros(2))
-    return adjustment, scorer, scorer.scores(adjustment.columns(examples))
+    return Learned(adjustment, scorer, scorer.scores(adjustment.columns(examples)))

@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from brainpatterns.io.storage import Arrays, nest, unnest
-from brainpatterns.learning.calibration import Calibration, half_interval
+from brainpatterns.io.storage import Arrays, arrays_of, nest, unnest
+from brainpatterns.learning.calibration import Calibration, half_interval, lean_of
 from brainpatterns.learning.estimator import Estimator
 from brainpatterns.learning.norms import Norms
 from brainpatterns.learning.steps import Adjustment, LinearScorer, NetworkScorer, Scorer, two_sided
 from brainpatterns.model.card import Card
+from brainpatterns.model.familiarity import Familiarity
+from brainpatterns.preprocess.quality import quality_row
 from brainpatterns.preprocess.recipe import Recipe
 
 _CAUTIONS = {
@@ -23,7 +25,8 @@ _CAUTIONS = {
 
 def from_format_1(manifest: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
     method, old, settings = manifest["scorer"], unnest("scorer", arrays), dict(manifest["settings"])
-    space = manifest["space"] | {"recipe": {"average_frames": False}}
+    space = manifest["space"] | {"recipe": Recipe(None, outdated=True).to_json()}
+    recipe = Recipe.from_stored(space["recipe"], unnest("space/reference", arrays))
     card = Card(
         "BrainHMAX",
         method,
@@ -31,14 +34,16 @@ def from_format_1(manifest: dict[str, Any], arrays: Arrays) -> tuple[dict[str, A
         manifest["software"],
         settings.pop("scans"),
         settings,
-        Recipe.from_stored(space["recipe"], unnest("space/reference", arrays)).modality,
+        recipe.modality,
         classes=dict.fromkeys(manifest["label"]["classes"]),
         cautions=[
-            f"It was saved in format 1. {_CAUTIONS[method]} Train it again to mend that and fill this card."
+            f"It was saved in format 1. {_CAUTIONS[method]} Train it again to mend that and fill this card.",
+            *recipe.cautions,
         ],
     )
     fitted = _norms(old) if method == "controls" else _estimator(old)
     arrays = {**arrays, **old, **nest("estimator", fitted.to_arrays())}
+    arrays |= nest("familiarity", arrays_of(Familiarity.fit(quality_row({})[None], np.zeros(1))))
     return manifest | {"space": space, "covariates": [], "card": asdict(card)}, arrays
 
 
@@ -69,11 +74,12 @@ def _estimator(old: Arrays) -> Estimator:
 def _calibration(
     slope: np.ndarray, intercept: np.ndarray, cohort_scores: np.ndarray, cohort_values: np.ndarray
 ) -> Calibration:
+    estimates = slope * cohort_scores[:, 0] + intercept[0]
+    rest = np.array(np.nan), lean_of(estimates, cohort_values)
     if len(intercept) == 1:
-        errors = slope * cohort_scores[:, 0] + intercept - cohort_values
-        half, sizes = half_interval(errors, len(errors)), np.array([len(errors)])
-        return Calibration(slope, intercept, np.array(half), cohort_scores, sizes)
+        half, sizes = half_interval(estimates - cohort_values, len(estimates)), np.array([len(estimates)])
+        return Calibration(slope, intercept, np.array(half), cohort_scores, sizes, *rest)
     sizes = np.bincount(cohort_values.astype(int), minlength=len(intercept))
     return Calibration(
-        slope, intercept, np.array(0.0), cohort_scores[np.argsort(cohort_values, kind="stable")], sizes
+        slope, intercept, np.array(0.0), cohort_scores[np.argsort(cohort_values, kind="stable")], sizes, *rest
     )

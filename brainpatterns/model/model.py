@@ -10,12 +10,15 @@ import numpy as np
 
 from brainpatterns.cohort.covariates import Covariates
 from brainpatterns.cohort.labels import Label
+from brainpatterns.errors import MisfitError
 from brainpatterns.geometry.volume import Grid
 from brainpatterns.io import storage
 from brainpatterns.io.storage import Arrays
+from brainpatterns.learning.calibration import Calibration
 from brainpatterns.learning.estimator import Estimator, Terms
 from brainpatterns.learning.examples import Examples, Layout
 from brainpatterns.model.card import Card
+from brainpatterns.model.familiarity import Familiarity, Likeness
 from brainpatterns.model.result import MapKind, Prediction, Query, Verdict
 from brainpatterns.model.sample import Sample
 from brainpatterns.parallel.cache import digest
@@ -58,7 +61,8 @@ class Features(Protocol):
     def measurer(self) -> Measurer: ...
     @property
     def grid(self) -> Grid: ...
-    def placement(self, measured: Arrays, name: str) -> tuple[Placement, list[str]]: ...
+    def placement(self, measured: Arrays, name: str) -> Placement: ...
+    def quality(self, measured: Arrays) -> np.ndarray: ...
     def evidence(self, measured: Arrays, take_apart: Callable[[np.ndarray], Terms]) -> Evidence: ...
     def region_table(self, by_region: np.ndarray, field: np.ndarray) -> Table: ...
 
@@ -92,6 +96,7 @@ class Model:
     label: Label
     covariates: Covariates
     card: Card
+    familiarity: Familiarity
     features: Features
     estimator: Estimator
     file: str | None = field(default=None, kw_only=True)
@@ -132,22 +137,43 @@ class Model:
             "card": asdict(self.card),
         }
 
+    def likeness(self, measured: Arrays) -> Likeness:
+        return self.familiarity.of(self.features.quality(measured))
+
+    def calibration_for(self, measured: Arrays, scores: np.ndarray) -> Calibration:
+        """As unsure as this scan calls for."""
+        return self.estimator.calibration.doubting(scores, self.likeness(measured).doubt)
+
     def evidence(self, measured: Arrays, covariates: np.ndarray, focus: int | None = None) -> Evidence:
         """For the output `focus`, or else the positive or likeliest class."""
         return self.features.evidence(
-            measured, partial(self.estimator.terms, covariates=covariates, focus=focus)
+            measured,
+            partial(
+                self.estimator.terms, covariates=covariates, focus=focus, doubt=self.likeness(measured).doubt
+            ),
         )
 
+    def admitted(self, measured: Arrays, name: str) -> Placement:
+        """Where the scan lies. Raises MisfitError if it is out of place, or of another tracer."""
+        placement = self.features.placement(measured, name)
+        if cause := self.likeness(measured).refusal:
+            raise MisfitError(
+                f"{name} seems to be of another tracer or modality than the training scans. {cause} "
+                "Use a model of its own kind of scan."
+            )
+        return placement
+
     def explain(self, measured: Arrays, query: Query) -> Prediction:
-        placement, notes = self.features.placement(measured, query.name)
+        placement = self.admitted(measured, query.name)
         evidence = self.evidence(measured, self.covariates.vector(query.covariates))
-        return self.prediction(evidence, placement, notes, query)
+        return self.prediction(measured, evidence, placement, query)
 
     def prediction(
-        self, evidence: Evidence, placement: Placement, notes: list[str], query: Query
+        self, measured: Arrays, evidence: Evidence, placement: Placement, query: Query
     ) -> Prediction:
+        calibration, likeness = self.calibration_for(measured, evidence.scores), self.likeness(measured)
         return Prediction(
-            Verdict.of(self.label, self.estimator.calibration, evidence.scores, self.covariates.names),
+            Verdict.of(self.label, calibration, evidence.scores, self.covariates.names, likeness.doubt),
             evidence.terms,
             evidence.baseline,
             self.map_kind.onto_scan(evidence.field, self.features.grid, placement)
@@ -156,8 +182,12 @@ class Model:
             self.map_kind,
             evidence.tables(placement) if query.with_tables else {},
             placement,
-            [*notes, *placement.unseen.notes],
+            self._notes_on(placement, likeness),
+            likeness.familiar,
         )
+
+    def _notes_on(self, placement: Placement, likeness: Likeness) -> list[str]:
+        return [*likeness.notes, *placement.unseen.notes, *self.recipe.cautions]
 
     def to_stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """A manifest and arrays. Each kind of model adds its features."""
@@ -166,17 +196,19 @@ class Model:
             "covariates": self.covariates.to_json(),
             "card": asdict(self.card),
         }
-        return manifest, storage.nest("estimator", self.estimator.to_arrays())
+        arrays = storage.nest("estimator", self.estimator.to_arrays())
+        return manifest, arrays | storage.nest("familiarity", storage.arrays_of(self.familiarity))
 
     def save(self, path: str | Path) -> None:
         storage.save(path, self.kind, *self.to_stored())
 
 
-def stored_parts(manifest: dict[str, Any]) -> tuple[Label, Covariates, Card]:
+def stored_parts(manifest: dict[str, Any], arrays: Arrays) -> tuple[Label, Covariates, Card, Familiarity]:
     return (
         Label.from_json(manifest["label"]),
         Covariates.from_json(manifest["covariates"]),
         Card(**manifest["card"]),
+        Familiarity(**storage.unnest("familiarity", arrays)),
     )
 
 
@@ -195,6 +227,9 @@ class DefaultTrainer(Trainer, Protocol):
     def examples(self, sample: Sample, rows: np.ndarray) -> Examples: ...
 
 
-def fitted_parts(sample: Sample, card: Card) -> tuple[Label, Covariates, Card]:
-    """What a model keeps of its sample, which is nobody's values."""
-    return Label.from_json(sample.label.to_json()), sample.covariates, card
+def fitted_parts(
+    sample: Sample, rows: np.ndarray, card: Card, qualities: np.ndarray
+) -> tuple[Label, Covariates, Card, Familiarity]:
+    """What a model keeps of these rows, which is nobody's values. `qualities` has one for each of them."""
+    familiarity = Familiarity.fit(qualities, sample.sites[rows])
+    return Label.from_json(sample.label.to_json()), sample.covariates, card, familiarity

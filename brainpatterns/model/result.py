@@ -9,7 +9,7 @@ from scipy import special
 
 from brainpatterns.cohort.labels import Label
 from brainpatterns.geometry.volume import Grid, Volume
-from brainpatterns.learning.calibration import INTERVAL, Calibration
+from brainpatterns.learning.calibration import INTERVAL, Calibration, Doubt
 from brainpatterns.preprocess.alignment import Placement
 from brainpatterns.tables import Table
 from brainpatterns.text import listing
@@ -46,9 +46,7 @@ class MapKind(Enum):
         return Volume(special.expit(field) if self is MapKind.POSTERIOR else field, grid.affine)
 
     def onto_scan(self, field: np.ndarray, grid: Grid, placement: Placement) -> Volume:
-        if self is MapKind.AMOUNT:
-            field = field * np.float32(placement.voxel_ratio(grid))  # Smaller voxels each hold less.
-        return placement.onto_scan(self.drawn(field, grid), self.neutral)
+        return placement.onto_scan(self.drawn(field, grid), self.neutral, self is MapKind.AMOUNT)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +67,8 @@ class Verdict:
         What positive and negative evidence speak for.
     cohort
         The scores that training subjects got while held out, by class.
+    lean
+        The value that a number's estimates lean towards, and the slope at which they follow the truth.
 
     Examples
     --------
@@ -85,26 +85,34 @@ class Verdict:
     cohort: dict[str, list[float]]
     probabilities: dict[str, float] = field(default_factory=dict)
     interval: tuple[float, float] | None = None
+    lean: tuple[float, float] | None = None
 
     @classmethod
     def of(
-        cls, label: Label, calibration: Calibration, scores: np.ndarray, adjusted_for: Sequence[str]
+        cls,
+        label: Label,
+        calibration: Calibration,
+        scores: np.ndarray,
+        adjusted_for: Sequence[str],
+        doubt: Doubt,
     ) -> "Verdict":
         outputs, focus = calibration.outputs(scores), calibration.focus(scores)
         score = float(calibration.final_score(scores, focus))
         cohort = calibration.final_score(calibration.cohort_scores, focus)
         beyond = f"Allowing for {listing(adjusted_for)}, t" if adjusted_for else "T"
+        unsure = "" if doubt is Doubt.NONE else " The scan is unfamiliar, so this is less sure than usual."
         if not label.classes:
             low, high = score - float(calibration.half_interval), score + float(calibration.half_interval)
             return cls(
                 score,
                 score,
                 f"{beyond}he estimated {label.name} is {score:.3g} "
-                f"({INTERVAL:.0%} interval {low:.3g} to {high:.3g}).",
+                f"({INTERVAL:.0%} interval {low:.3g} to {high:.3g}).{unsure}",
                 f"higher {label.name}",
                 f"lower {label.name}",
                 {"cohort": cohort.tolist()},
                 interval=(low, high),
+                lean=(float(calibration.lean[0]), float(calibration.lean[1])),
             )
         by_class = np.split(cohort, np.cumsum(calibration.class_sizes)[:-1])
         best = int(outputs.argmax())
@@ -113,7 +121,7 @@ class Verdict:
             label.classes[best],
             score,
             f'{beyond}his scan most resembles the "{label.classes[best]}" group, with a probability of '
-            f"{chance}.",
+            f"{chance}.{unsure}",
             label.classes[focus],
             label.classes[0] if len(label.classes) == 2 else "the rest",
             {name: own.tolist() for name, own in zip(label.classes, by_class, strict=True)},
@@ -135,6 +143,9 @@ class Prediction:
         "regions" and "templates" for BrainHMAX, "keypoints" for KeypointKDE, if asked for.
     placement
         Its `fit` (0 to 1), and whether the scan had to be `moved`.
+    familiar
+        Whether its image quality is like the training scans'. `notes` say what differs. None if the model
+        cannot tell, as one of format 1 cannot.
     in_training
         Whether the model learned from this very scan, which makes the verdict no test of it.
 
@@ -153,6 +164,7 @@ class Prediction:
     tables: dict[str, Table]
     placement: Placement
     notes: list[str]
+    familiar: bool | None
     in_training: bool = False
 
     @property

@@ -8,16 +8,16 @@ import numpy as np
 
 from brainpatterns import options
 from brainpatterns.cohort.choice import check_learnable, labelled_rows, only_rows
-from brainpatterns.cohort.covariates import Covariate, Covariates
-from brainpatterns.cohort.labels import Columns, Label, find_column
+from brainpatterns.cohort.covariates import SITE_HEADINGS, Covariate, Covariates
+from brainpatterns.cohort.labels import Columns, Label, find_column, has_column
 from brainpatterns.cohort.people import named_people, scans_of_people
 from brainpatterns.cohort.table import Cohort
 from brainpatterns.errors import InputError
-from brainpatterns.learning.examples import Examples, as_targets, residuals, with_intercept
+from brainpatterns.learning.examples import FEWEST_PEOPLE, Examples, as_targets, residuals, with_intercept
 from brainpatterns.learning.folds import at_most
 from brainpatterns.learning.ridge import MOST_SCANS
 from brainpatterns.progress import Log
-from brainpatterns.text import listing
+from brainpatterns.text import caseless, listing
 
 _MOST_EXPLAINED = 0.9  # of the label's variance; covariates that explain more leave nothing to learn from
 
@@ -65,6 +65,22 @@ class Sample:
     def covariate_values(self) -> np.ndarray:
         return self.covariates.matrix(self.columns, len(self.ids))
 
+    @cached_property
+    def site_column(self) -> str | None:
+        """The column that names each scan's scanner, unless that is what is studied or adjusted for."""
+        names = [find_column(self.columns, each) for each in SITE_HEADINGS if has_column(self.columns, each)]
+        return next(
+            (name for name in names[:1] if name not in (self.label.name, *self.covariates.names)), None
+        )
+
+    @cached_property
+    def sites(self) -> np.ndarray:
+        """A code for each scan's site. Sites of too few people to compare count as one."""
+        cells = self.columns[self.site_column] if self.site_column else [""] * len(self.ids)
+        codes = np.unique([*map(caseless, cells)], return_inverse=True)[1]
+        people = np.bincount(np.unique(np.c_[codes, self.people], axis=0)[:, 0])
+        return np.where(people[codes] < FEWEST_PEOPLE, -1, codes)
+
     def size(self, rows: np.ndarray) -> str:
         return scans_of_people(len(rows), len(np.unique(self.people[rows])))
 
@@ -77,9 +93,9 @@ class Sample:
     def examples(self, features: np.ndarray, rows: np.ndarray) -> Examples:
         """`features` has a row for every scan."""
         label = self.label
-        return Examples.of(features, label.values, len(label.classes), self.people, self.covariate_values)[
-            rows
-        ]
+        return Examples.of(
+            features, label.values, len(label.classes), self.people, self.covariate_values, self.sites
+        )[rows]
 
     def within_limit(self, rows: np.ndarray) -> np.ndarray:
         """As many of these rows as the default learner takes."""

@@ -1,6 +1,7 @@
 """Both methods' features and the default learner, as scikit-learn transformers and estimators."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,7 +14,7 @@ from sklearn.utils.validation import check_array, check_consistent_length, check
 from brainpatterns.errors import InputError
 from brainpatterns.hmax.features import LatticeFeatures
 from brainpatterns.io.reading import VolumeSource
-from brainpatterns.io.storage import Arrays
+from brainpatterns.io.storage import Arrays, unnest
 from brainpatterns.keypoints.building import space_for
 from brainpatterns.keypoints.features import DensityFeatures
 from brainpatterns.keypoints.lattice import Lattice
@@ -22,7 +23,7 @@ from brainpatterns.learning.examples import Examples, Layout
 from brainpatterns.learning.ridge import MOST_SCANS, RidgeLearner
 from brainpatterns.model.hmax_training import AtlasSource, HmaxSettings, find_space
 from brainpatterns.parallel.jobs import Run
-from brainpatterns.preprocess.measuring import Measurer, measure
+from brainpatterns.preprocess.measuring import Measurer, measure, scanners_for
 from brainpatterns.progress import Log
 
 _CHECKS: dict[str, Any] = {"dtype": (np.float64, np.float32), "ensure_all_finite": "allow-nan"}
@@ -31,23 +32,25 @@ _CHECKS: dict[str, Any] = {"dtype": (np.float64, np.float32), "ensure_all_finite
 class FeatureMatrix(np.ndarray):
     """A row per scan, which carries its `layout` through a pipeline to the learner.
 
-    A feature is NaN if the scan does not show that part of the brain.
+    A feature is NaN if the scan does not show that part of the brain. Straight from `fit_transform`, it also
+    carries the features of the scans' `copies` by simulated scanners, by row.
     """
 
     layout: Layout | None
+    copies: dict[int, np.ndarray]
 
     @classmethod
-    def of(cls, rows: ArrayLike, layout: Layout | None) -> "FeatureMatrix":
+    def of(cls, rows: ArrayLike, layout: Layout | None, copies: dict[int, np.ndarray]) -> "FeatureMatrix":
         matrix = np.asarray(rows).view(cls)
-        matrix.layout = layout
+        matrix.layout, matrix.copies = layout, copies
         return matrix
 
     def __array_finalize__(self, source: Any) -> None:
-        self.layout = getattr(source, "layout", None)
+        self.layout, self.copies = getattr(source, "layout", None), {}  # Its rows may be others now.
 
     def __reduce__(self) -> tuple:
         """So that joblib's workers get the layout too."""
-        return FeatureMatrix.of, (np.asarray(self), self.layout)
+        return FeatureMatrix.of, (np.asarray(self), self.layout, self.copies)
 
 
 class HmaxFeatures(TransformerMixin, BaseEstimator):
@@ -79,10 +82,17 @@ class HmaxFeatures(TransformerMixin, BaseEstimator):
         self.space_ = find_space(_scans(X), self.atlas, self.reference, settings, self.run or Run(), Log())
         return self
 
+    def fit_transform(self, X: Iterable[VolumeSource], y: object = None) -> np.ndarray:
+        scans = _scans(X)
+        return self.fit(scans)._transformed(scans, scanners_for(scans))
+
     def transform(self, X: Iterable[VolumeSource]) -> np.ndarray:
         check_is_fitted(self)
-        rows = [each["features"] for each in _measured(LatticeFeatures(self.space_).measurer, X, self.run)]
-        return FeatureMatrix.of(np.array(rows, np.float32), self.space_.lattice.layout)
+        return self._transformed(X, {})
+
+    def _transformed(self, X: Iterable[VolumeSource], scanners: dict[int, int]) -> np.ndarray:
+        measured = _measured(LatticeFeatures(self.space_).measurer, X, self.run, scanners)
+        return _matrix(measured, itemgetter("features"), self.space_.lattice.layout)
 
 
 class KeypointFeatures(TransformerMixin, BaseEstimator):
@@ -107,20 +117,26 @@ class KeypointFeatures(TransformerMixin, BaseEstimator):
     def fit_transform(self, X: Iterable[VolumeSource], y: object = None) -> np.ndarray:
         scans = _scans(X)
         space = space_for(scans, self.reference, self.run or Run(), Log())
-        measured, with_weak = list(_measured(space, scans, self.run)), space.from_scans
-        lattice = Lattice.over(
-            space.grid, lambda n: space.compact(measured[n], with_weak), len(scans), with_weak
-        )
+        measured, with_weak = list(_measured(space, scans, self.run, scanners_for(scans))), space.from_scans
+        lattice = Lattice.over(space.grid, lambda n: space.compact(measured[n], with_weak), len(scans))
         self.features_ = DensityFeatures(space, None, None, lattice)
-        return self._matrix(measured)
+        return _matrix(measured, self.features_.vector, lattice.layout)
 
     def transform(self, X: Iterable[VolumeSource]) -> np.ndarray:
         check_is_fitted(self)
-        return self._matrix(_measured(self.features_.measurer, X, self.run))
+        features = self.features_
+        return _matrix(
+            _measured(features.measurer, X, self.run, {}), features.vector, features.lattice.layout
+        )
 
-    def _matrix(self, measured: Iterable[Arrays]) -> np.ndarray:
-        rows = np.array([self.features_.vector(each) for each in measured], np.float32)
-        return FeatureMatrix.of(rows, self.features_.lattice.layout)
+
+def _matrix(measured: Iterable[Arrays], vector: Callable[[Arrays], np.ndarray], layout: Layout) -> np.ndarray:
+    rows, copies = list[np.ndarray](), {}
+    for each in measured:
+        if copy := unnest("copy", each):
+            copies[len(rows)] = vector({**each, **copy})
+        rows.append(vector(each))
+    return FeatureMatrix.of(np.array(rows, np.float32), layout, copies)
 
 
 def _scans(X: Iterable[VolumeSource]) -> Sequence[VolumeSource]:
@@ -130,8 +146,10 @@ def _scans(X: Iterable[VolumeSource]) -> Sequence[VolumeSource]:
     return scans
 
 
-def _measured(measurer: Measurer, X: Iterable[VolumeSource], run: Run | None) -> Iterator[Arrays]:
-    for measured in measure(measurer, _scans(X), run or Run()):
+def _measured(
+    measurer: Measurer, X: Iterable[VolumeSource], run: Run | None, scanners: dict[int, int]
+) -> Iterator[Arrays]:
+    for measured in measure(measurer, _scans(X), run or Run(), scanners=scanners):
         if isinstance(measured, InputError):
             raise measured
         yield measured
@@ -158,6 +176,9 @@ class _PatternEstimator(BaseEstimator):
         known = _covariates(covariates, len(features))
         self.covariate_mean_, self.covariate_spread_ = known.mean(axis=0), known.std(axis=0) + 1e-12
         examples = Examples.of(features, values.astype(float), classes, people, self._standard(known))
+        if isinstance(X, FeatureMatrix) and X.copies:
+            copied = np.isin(examples.rows, list(X.copies))
+            examples = examples.with_copies(np.array(list(X.copies.values())), copied)
         if examples.head_count < 4 or classes == 1:
             raise InputError(
                 f"Learning needs 4 people and more than one class, not {len(features)} sample(s) of these."

@@ -83,6 +83,13 @@ def confound_warnings(sample: Sample, dealt_with: Collection[str] = (), in_study
             continue
         if trait.column is None:
             remedy = "Process every scan alike, or add scans of each kind to every group."
+        elif trait.column == sample.site_column and sample.overlaps_in(trait.values, True):
+            remedy = "The default method compares people only within each site."
+        elif trait.column == sample.site_column:
+            remedy = (
+                "They do not overlap in it, and the default method compares people only within each site, so "
+                "it cannot learn that difference. Add each class to some site."
+            )
         elif not sample.overlaps_in(trait.values, bool(trait.categories)):
             remedy = "They do not overlap in it, so no adjustment can tell the two apart."
         else:

@@ -42,6 +42,8 @@ class Run:
         Whether finished subjects are kept on disk and reused.
     average_frames
         Average the frames of 4D scans instead of refusing them.
+    already_aligned
+        Leave every scan where it lies, instead of aligning those that seem to need it.
 
     Examples
     --------
@@ -54,6 +56,7 @@ class Run:
     cache: bool = options.CACHE.default
     average_frames: bool = options.AVERAGE_FRAMES.default
     progress: Progress = silent
+    already_aligned: bool = options.ALREADY_ALIGNED.default
 
     def __post_init__(self) -> None:
         options.check_fields(self)

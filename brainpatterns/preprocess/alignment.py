@@ -6,16 +6,19 @@ from pathlib import Path
 
 import numpy as np
 
+from brainpatterns import options
 from brainpatterns.errors import InputError, MisfitError
 from brainpatterns.geometry.resample import resample
 from brainpatterns.geometry.volume import Grid, Volume, apply_affine
 from brainpatterns.preprocess.fit import LOWEST_FIT, MOST_MISSING, Fit
 from brainpatterns.preprocess.reference import Reference
 from brainpatterns.preprocess.registration import check_extent, quick_copy, working_copy
-from brainpatterns.preprocess.unseen import Unseen
+from brainpatterns.preprocess.unseen import Unseen, filled
+from brainpatterns.preprocess.warp import Warp
 
 # In mm. An alignment by hand is allowed to be rougher than one that passes unasked.
 LARGEST_USER_OFFSET = 7.0
+_AUTOMATIC = f"have it aligned automatically, with neither {options.TRANSFORM} nor {options.ALREADY_ALIGNED}"
 _LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
@@ -37,6 +40,8 @@ class Placement:
         The reference, if the scan shows tissue around the brain that its cohort's scans lack.
     unseen
         The part of the brain that the scan does not show, if any.
+    warp
+        What standardising added to `to_scan`, if the scan's features were taken after it.
     """
 
     scan: Volume
@@ -46,6 +51,7 @@ class Placement:
     has_head: bool | None = None
     strip_to: Reference | None = None
     unseen: Unseen = field(default_factory=Unseen)
+    warp: Warp | None = None
 
     def on_grid(self, grid: Grid) -> Volume:
         """The scan on a grid in the reference's space, looking as the cohort's scans do."""
@@ -61,20 +67,35 @@ class Placement:
             placed.name,
         )
 
-    def onto_scan(self, volume: Volume, background: float = 0.0) -> Volume:
-        """A map in the reference's space on the scan's own grid, with `background` beyond the map."""
+    def whole_on(self, grid: Grid, reference: Reference) -> tuple[Volume, np.ndarray]:
+        """`on_grid`, with the mean brain where the scan does not show the brain; and where it does."""
+        placed, hidden = self.on_grid(grid), self.unseen.on(grid)
+        to_voxels = np.linalg.inv(self.scan.affine) @ self.to_scan @ grid.affine
+        brain = reference.brain_voxels(grid)
+        voxels = apply_affine(to_voxels.astype(np.float32), brain)
+        beyond = (voxels <= -0.25) | (voxels >= np.array(self.scan.array.shape, np.float32) - 0.75)
+        if beyond.any():
+            hidden[tuple(brain[beyond.any(axis=1)].astype(int).T)] = True
+        return filled(placed, hidden, reference.target), ~hidden
+
+    def onto_scan(self, volume: Volume, background: float = 0.0, is_amount: bool = False) -> Volume:
+        """A map in the reference's space on the scan's own grid, with `background` beyond the map.
+
+        An amount keeps its total, so smaller voxels each hold less.
+        """
         relative = Volume(volume.array - np.float32(background), volume.affine)
+        if is_amount:
+            relative.array[:] *= abs(
+                np.linalg.det(np.linalg.inv(self.to_scan @ volume.affine) @ self.scan.affine)
+            )
+        relative = self.warp.undone(relative, is_amount) if self.warp else relative
         array = resample(relative, self.scan.grid, np.linalg.inv(self.to_scan)).array
         array += np.float32(background)
         return Volume(array, self.scan.affine, volume.name)
 
     def scan_points(self, points: np.ndarray) -> np.ndarray:
         """Where points of the reference's space lie in the scan's."""
-        return apply_affine(self.to_scan, points)
-
-    def voxel_ratio(self, grid: Grid) -> float:
-        """How many voxels of a grid in the reference's space one of the scan's covers."""
-        return float(abs(np.linalg.det(np.linalg.inv(self.to_scan @ grid.affine) @ self.scan.affine)))
+        return apply_affine(self.to_scan, points + self.warp.at(points) if self.warp else points)
 
     @cached_property
     def _outline(self) -> Volume | None:
@@ -109,20 +130,21 @@ def place(scan: Volume, reference: Reference, transform: np.ndarray | None = Non
         offset = _offset(scan, quick, to_scan, reference)
         if offset > LARGEST_USER_OFFSET:
             raise MisfitError(
-                f"The given transform leaves {scan.name} {offset:.0f} mm or more off the model's reference. "
-                "Correct its position and size, or leave it out to align the scan automatically."
+                f"As it is placed, {scan.name} lies {offset:.0f} mm or more off the model's reference. "
+                f"Correct its position and size, or {_AUTOMATIC}."
             )
     has_head = target.shows_head(quick, to_scan)
     strip = has_head and not reference.whole_head
     moved = not np.array_equal(to_scan, np.eye(4))
     unseen = reference.cut_finder.find(scan, to_scan)
-    return Placement(scan, to_scan, fit.score, moved, has_head, reference if strip else None, unseen)
+    return Placement(scan, to_scan, fit.pattern, moved, has_head, reference if strip else None, unseen)
 
 
 def _offset(scan: Volume, quick: Volume, to_scan: np.ndarray, reference: Reference) -> float:
     """How far a placed scan is from its best position. A cut must not pass for the brain's surface."""
     placed = Volume(quick.array, np.linalg.inv(to_scan) @ quick.affine)
-    return reference.target.offset(reference.cut_finder.find(scan, to_scan).filled(placed, reference.target))
+    hidden = reference.cut_finder.find(scan, to_scan).on(placed.grid)
+    return reference.target.offset(filled(placed, hidden, reference.target))
 
 
 def _inverse(transform: np.ndarray) -> np.ndarray:
@@ -142,8 +164,8 @@ def _explain(name: str, fit: Fit, by_user: bool) -> str:
         remedy = "Check that it shows a whole brain, in the modality that the model was trained on."
     if by_user:
         return (
-            f"{name} does not fit the model's reference under the given transform: {cause}. {remedy} "
-            "Check too that the transform moves the scan onto the reference, or leave it out."
+            f"{name} does not fit the model's reference as it is placed: {cause}. {remedy} "
+            f"Check too that it lies on the reference, or {_AUTOMATIC}."
         )
     return (
         f"{name} does not fit the model's reference: {cause}. {remedy} "

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from brainpatterns import options
 from brainpatterns.errors import InputError
 from brainpatterns.geometry.resample import cropped, resample
 from brainpatterns.geometry.volume import Grid, Volume, apply_affine
 from brainpatterns.preprocess.brain import find_brain, litres, soften, tissue_level
 from brainpatterns.preprocess.fit import MOST_MISSING, FitMeasure
 from brainpatterns.preprocess.registration import HEAD_LEVEL, Target, displacement, plausible, quick_copy
+from brainpatterns.preprocess.sharpness import shows_sulci
 from brainpatterns.progress import Progress, steps
 
 SPACING = 2.0
@@ -17,6 +19,7 @@ SPACING = 2.0
 LARGEST_TOLERANCE = 4.0
 # Room around the brain for a larger one, and for telling whether a scan has a scalp.
 MARGIN = 16.0
+_FEWEST_OF_A_KIND = 2  # so many scans that lie in place but have another pattern are a class, not strays
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +29,7 @@ class Average:
     target: Target
     whole_head: bool
     scatter: float = 0.0
+    strays: int = 0
 
     @property
     def tolerance(self) -> float:
@@ -46,42 +50,83 @@ def of_template(template: Volume) -> Average:
     return Average(_trimmed(target), _keeps_head(target))
 
 
-def in_shared_space(scans: list[Volume]) -> Average | None:
+def in_shared_space(scans: list[Volume], taken_on_trust: bool = False) -> Average | None:
     """The mean of scans that already share a space, without any strays; None if most do not."""
     middles = np.array([scan.grid.corners.mean(axis=0) for scan in scans])
     typical = scans[np.linalg.norm(middles - np.median(middles, axis=0), axis=1).argmin()]
     grid = _grid_within(typical.grid)
     arrays = [_normalised(scan, grid).array for scan in scans]
+    if taken_on_trust:
+        return _plain_mean(arrays, grid)
     quick = [quick_copy(scan) for scan in scans]
+    strict = _mean_of_close(arrays, quick, grid, by_outline=False)
+    strays = strict.strays if strict else len(scans)
+    if strays < _FEWEST_OF_A_KIND or (strict and strict.target.is_t1):
+        return strict
+    lenient = _mean_of_close(arrays, quick, grid, by_outline=True)
+    return lenient if lenient and lenient.strays <= strays - _FEWEST_OF_A_KIND else strict
+
+
+def _mean_of_close(
+    arrays: list[np.ndarray], quick: list[Volume], grid: Grid, by_outline: bool
+) -> Average | None:
     members = _alike(arrays)
     for _ in range(3):
         mean = Volume(np.mean([arrays[index] for index in members], axis=0), grid.affine)
         brain = find_brain(mean)
         if not _is_brain(brain, mean):
             return None
-        whole = Target(mean, brain)
         offsets = {}
         # A scan always resembles a mean that holds it, so each half is judged by the other's mean.
         for half in (members[::2], members[1::2] or members):
-            judge = Target(Volume(np.mean([arrays[index] for index in half], axis=0), grid.affine), brain)
+            of_half = Volume(np.mean([arrays[index] for index in half], axis=0), grid.affine)
+            judge = Target(of_half, brain, by_outline)
             fit_measure = FitMeasure(judge)
             for index, copy in enumerate(quick):
                 due = (index not in half or len(members) == 1) and index not in offsets
                 if due and fit_measure.measure(copy, np.eye(4)).acceptable:
                     offsets[index] = judge.offset(copy)
         close = [index for index, offset in offsets.items() if offset < LARGEST_TOLERANCE]
-        if 2 * len(close) <= len(scans):
+        if 2 * len(close) <= len(arrays):
             return None
         if set(members) <= set(close):
             break
         members = close
-    return Average(_trimmed(whole), _keeps_head(whole), float(np.median(list(offsets.values()))))
+    whole = _of_its_kind(Target(mean, brain, by_outline), [arrays[index] for index in members])
+    # T1 scans share an outline with any other brain, and must not let PET in among them.
+    if by_outline and any(shows_sulci(arrays[index], whole.depth) for index in close):
+        return None
+    scatter = float(np.median(list(offsets.values())))
+    return Average(_trimmed(whole), _keeps_head(whole), scatter, len(arrays) - len(close))
+
+
+def _plain_mean(arrays: list[np.ndarray], grid: Grid) -> Average:
+    mean = Volume(np.mean(arrays, axis=0), grid.affine)
+    brain = find_brain(mean)
+    if not _is_brain(brain, mean):
+        raise InputError(
+            "The scans' mean is no brain, so they are not aligned with each other. "
+            f"Leave out {options.ALREADY_ALIGNED}."
+        )
+    whole = Target(mean, brain, by_outline=not _are_mri(arrays, Target(mean, brain)))
+    return Average(_trimmed(whole), _keeps_head(whole))
+
+
+def _are_mri(arrays: list[np.ndarray], target: Target) -> bool:
+    return 2 * sum(shows_sulci(array, target.depth) for array in arrays[:3]) >= len(arrays[:3])
+
+
+def _of_its_kind(target: Target, arrays: list[np.ndarray]) -> Target:
+    """Amyloid and DaT scans have a bright core as T1 has, but none of its fine detail."""
+    if target.is_t1 and not _are_mri(arrays, target):
+        return Target(target.mean, target.brain, by_outline=True)
+    return target
 
 
 def lies_on(cohort: Target, template: Target) -> bool:
     """Whether a cohort's mean is in a template's space. Templates of one space differ a little in size."""
     ours, theirs = cohort, template
-    if cohort.is_t1 != template.is_t1:
+    if cohort.by_outline or cohort.is_t1 != template.is_t1:
         ours, theirs = _silhouette(cohort), _silhouette(template)
     quick = quick_copy(ours.mean)
     transform = theirs.quick.refine(quick, np.eye(4), 20, 0.1)
@@ -151,17 +196,17 @@ def _register_all(scans: list[Volume], target: Target, progress: Progress) -> li
 
 def _average(placed: list[tuple[Volume, np.ndarray]], target: Target) -> Average:
     grid = target.mean.grid
-    total, count = np.zeros((2, *grid.shape), np.float32)
+    count, arrays = np.zeros(grid.shape, np.float32), []
     for scan, transform in placed:
         array = resample(scan, grid, transform).array
         if target.is_t1 and target.shows_head(scan, transform):
             # The cohort then counts as brain-only, and `place` strips its scans likewise.
             array = array * target.outline(scan, transform).array
-        total += array / tissue_level(array * target.brain)
+        arrays.append(array / tissue_level(array * target.brain))
         count += resample(Volume(np.ones_like(scan.array), scan.affine), grid, transform).array
-    mean = Volume(total / np.maximum(count, 0.5), grid.affine)
+    mean = Volume(np.sum(arrays, axis=0) / np.maximum(count, 0.5), grid.affine)
     brain = find_brain(mean) & (target.depth > 0.02)
-    whole = Target(mean, brain)
+    whole = _of_its_kind(Target(mean, brain), arrays)
     return Average(_trimmed(whole), _keeps_head(whole))
 
 
@@ -199,7 +244,7 @@ def _trimmed(target: Target) -> Target:
     array = array / tissue_level(array * brain)
     parts = (array.astype(np.float32), brain & (array > 0))
     small, inside = (cropped(Volume(part, mean.affine), brain, MARGIN) for part in parts)
-    return Target(small, inside.array)
+    return Target(small, inside.array, target.by_outline)
 
 
 def _keeps_head(target: Target) -> bool:
@@ -209,7 +254,7 @@ def _keeps_head(target: Target) -> bool:
 
 def _moved(target: Target, grid: Grid, transform: np.ndarray) -> Target:
     brain = resample(Volume(target.brain, target.mean.affine), grid, transform).array > 0.5
-    return _trimmed(Target(resample(target.mean, grid, transform), brain))
+    return _trimmed(Target(resample(target.mean, grid, transform), brain, target.by_outline))
 
 
 def _silhouette(target: Target) -> Target:

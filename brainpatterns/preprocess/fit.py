@@ -1,6 +1,7 @@
 """How well a placed scan matches the mean brain, and why it may not."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -14,14 +15,23 @@ CONVINCING_FIT = 0.7
 MOST_MISSING = 0.2
 # Changes over a longer distance than this, in mm, are shading or disease, not anatomy.
 DETAIL_SIGMA = 10.0
+_OUTLINE_POWER = 3  # puts the correlation of outlines on the scale of that of patterns
 
 
 @dataclass(frozen=True)
 class Fit:
-    """`score` is a correlation of anatomical detail; `missing` is the share of the brain with no signal."""
+    """`pattern` is a correlation of anatomical detail; `missing` is the share of the brain with no signal.
 
-    score: float
+    `outline` is the like for the brain's surface, where the target goes by that.
+    """
+
+    pattern: float
     missing: float
+    outline: float = 0.0
+
+    @property
+    def score(self) -> float:
+        return max(self.pattern, self.outline)
 
     @property
     def acceptable(self) -> bool:
@@ -65,11 +75,12 @@ class FitMeasure:
         ratio = values / np.maximum(expected, 0.1)
         holes = ~present | (ratio < min(0.7, np.percentile(ratio[present], 10))) | (values > 1.45)
         usable = present & (self._smooth(holes, 4.0) < 0.3)
+        outline = self._outline_score(quick, transform) if self._target.by_outline else 0.0
         if usable.mean() < 0.1:
-            return Fit(0.0, missing)
+            return Fit(0.0, missing, outline)
         outlines, patterns = self._patterns(usable)
         detail = _standardise(self._details([values], usable)[0], outlines)
-        return Fit(float(np.clip(max(detail @ pattern for pattern in patterns), 0, 1)), missing)
+        return Fit(float(np.clip(max(detail @ pattern for pattern in patterns), 0, 1)), missing, outline)
 
     def best_transform(self, scan: Volume, quick: Volume) -> tuple[np.ndarray, Fit]:
         """Register a scan in two ways, and in more until one fits convincingly."""
@@ -98,6 +109,22 @@ class FitMeasure:
                 return True
         return False
 
+    def _outline_score(self, quick: Volume, transform: np.ndarray) -> float:
+        """With every tissue capped alike, all that is left of a brain is its shape."""
+        points, inner, expected = self._silhouette
+        values, seen = sample(quick, apply_affine(transform, points))
+        capped = _capped(values, inner)[seen > 0]
+        if not (capped.size and np.ptp(capped) > 0):
+            return 0.0
+        return max(float(np.corrcoef(capped, expected[seen > 0])[0, 1]), 0) ** _OUTLINE_POWER
+
+    @cached_property
+    def _silhouette(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        mean, depth = self._target.mean, self._target.depth[::2, ::2, ::2]
+        values = blur(mean, QUICK_SIGMA).array[::2, ::2, ::2][depth > 0.05]
+        inner = depth[depth > 0.05] > 0.8
+        return apply_affine(self._affine, np.argwhere(depth > 0.05)), inner, _capped(values, inner)
+
     def _patterns(self, usable: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
         outlines = np.column_stack([*self._details(self._outlines, usable), np.ones(usable.sum())])
         basis = np.linalg.qr(outlines)[0]
@@ -113,6 +140,10 @@ class FitMeasure:
         array = np.zeros(self._inside.shape, np.float32)
         array[self._inside] = values
         return blur(Volume(array, self._affine), sigma).array[self._inside]
+
+
+def _capped(values: np.ndarray, inner: np.ndarray) -> np.ndarray:
+    return np.minimum(values, 0.6 * np.median(values[inner]))
 
 
 def _standardise(detail: np.ndarray, outlines: np.ndarray) -> np.ndarray:

@@ -1,10 +1,10 @@
 """Reading, preparing and measuring each scan of a cohort, once."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Protocol, overload
 
@@ -14,15 +14,16 @@ from brainpatterns.cohort.table import Cohort
 from brainpatterns.errors import InputError
 from brainpatterns.geometry.volume import Grid, Volume
 from brainpatterns.io.reading import VolumeSource, read_volume, source_files
-from brainpatterns.io.storage import Arrays
+from brainpatterns.io.storage import Arrays, unnest
 from brainpatterns.parallel import cache
 from brainpatterns.parallel.jobs import Run
 from brainpatterns.parallel.spool import Spool
 from brainpatterns.preprocess.alignment import Placement
 from brainpatterns.preprocess.intensity import without_offset
-from brainpatterns.preprocess.recipe import Reading, Recipe
-from brainpatterns.preprocess.reference import build_reference
+from brainpatterns.preprocess.recipe import Reading
+from brainpatterns.preprocess.scanners import SCANNERS
 from brainpatterns.preprocess.unseen import Unseen
+from brainpatterns.preprocess.warp import Warp
 from brainpatterns.progress import Log
 from brainpatterns.text import listing
 
@@ -37,7 +38,7 @@ class Measurer(Protocol):
         """A hash of every setting that decides the result."""
 
     def measure(self, source: VolumeSource, reading: Reading, threads: int) -> Arrays:
-        """Named arrays, including those of `placement_arrays`."""
+        """Named arrays, including those of `placement_arrays`. A simulated copy's begin with "copy/"."""
 
 
 def placement_arrays(placement: Placement) -> dict[str, np.ndarray]:
@@ -56,11 +57,15 @@ def placement_arrays(placement: Placement) -> dict[str, np.ndarray]:
     }
 
 
-def placement_of(measured: Arrays) -> Placement:
-    """The placement behind `placement_arrays`, with a blank in place of the scan's voxels."""
+def placement_of(measured: Arrays, standardised: bool = True) -> Placement:
+    """The placement behind `placement_arrays`, with a blank in place of the scan's voxels.
+
+    It is of the features that were taken from the `standardised` scan, or else from the scan as it came.
+    """
+    warp = Warp(**unnest("warp", measured)) if standardised and "warp/shifts" in measured else None
     blank = Volume(np.broadcast_to(np.float32(0), tuple(measured["scan_shape"])), measured["scan_affine"])
     fit, moved, unseen = float(measured["fit"]), bool(measured["moved"]), Unseen(measured["cuts"])
-    return Placement(blank, measured["to_scan"], fit, moved, unseen=unseen)
+    return Placement(blank, measured["to_scan"], fit, moved, unseen=unseen, warp=warp)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,23 +78,39 @@ class _Measuring:
     def _settings(self) -> str:
         return cache.digest(self.measurer.key, self.reading.average_frames, self.reading.transform)
 
-    def __call__(self, source: VolumeSource, threads: int) -> Arrays:
-        key = None
+    def __call__(self, item: tuple[VolumeSource, int | None], threads: int) -> Arrays:
+        (source, scanner), key = item, None
         if self.use_cache and isinstance(source, str | Path):
             with suppress(OSError, ValueError):  # The reader will say what is wrong with the file.
-                key = self._settings + cache.file_digest(source_files(source))
-        if key is None:
-            return self.measurer.measure(source, self.reading, threads)
-        return cache.cached(key, lambda: self.measurer.measure(source, self.reading, threads))
+                key = f"{self._settings} {scanner} {cache.file_digest(source_files(source))}"
+        compute = partial(self.measurer.measure, source, replace(self.reading, scanner=scanner), threads)
+        return compute() if key is None else cache.cached(key, compute)
+
+
+def scanners_for(sources: Sequence[VolumeSource], taken: int = 0) -> dict[int, int]:
+    """Which scans to copy, by position, and with which simulated scanner. Some may be `taken` already."""
+    ordered = _by_name(sources)
+    return {ordered[n]: taken + turn for turn, n in enumerate(evenly(len(sources), max(SCANNERS - taken, 0)))}
+
+
+def _by_name(sources: Sequence[VolumeSource]) -> list[int]:
+    """The positions in an order that does not depend on that of a table's rows."""
+    keys = [(each.name, each.parts) if isinstance(each, Path) else ("", ()) for each in sources]
+    return sorted(range(len(sources)), key=keys.__getitem__)
 
 
 def measure(
-    measurer: Measurer, sources: Sequence[VolumeSource], run: Run, transform: np.ndarray | None = None
+    measurer: Measurer,
+    sources: Sequence[VolumeSource],
+    run: Run,
+    transform: np.ndarray | None = None,
+    scanners: Mapping[int, int] | None = None,
 ) -> Iterator[Arrays | InputError]:
     """Yield each input's measurements in order, or why it has none."""
-    job = _Measuring(measurer, Reading(run.average_frames, transform), run.cache)
+    job = _Measuring(measurer, Reading.of(run, transform), run.cache)
+    items = [(source, (scanners or {}).get(n)) for n, source in enumerate(sources)]
     limit = cache.size_limit()
-    for done, result in enumerate(run.map(job, sources, "Measuring scans")):
+    for done, result in enumerate(run.map(job, items, "Measuring scans")):
         if run.cache and done % 500 == 0:
             cache.trim(limit)
         yield result
@@ -97,10 +118,12 @@ def measure(
         cache.trim(limit)
 
 
-def measure_cohort(measurer: Measurer, cohort: Cohort, run: Run, log: Log) -> Iterator[tuple[int, Arrays]]:
+def measure_cohort(
+    measurer: Measurer, cohort: Cohort, run: Run, log: Log, scanners: Mapping[int, int]
+) -> Iterator[tuple[int, Arrays]]:
     """Yield the row and measurements of each scan that has them, and log the others."""
     errors, cut, moved = [], [], 0
-    for row, result in enumerate(measure(measurer, cohort.files, run)):
+    for row, result in enumerate(measure(measurer, cohort.files, run, scanners=scanners)):
         if isinstance(result, InputError):
             errors.append(result)
             log.failures[cohort.ids[row]] = str(result)
@@ -117,14 +140,17 @@ def measure_cohort(measurer: Measurer, cohort: Cohort, run: Run, log: Log) -> It
 
 
 def measure_all(
-    measurer: Measurer, cohort: Cohort, run: Run, log: Log
+    measurer: Measurer, cohort: Cohort, run: Run, log: Log, scanners: Mapping[int, int]
 ) -> tuple[dict[str, np.ndarray], list[int]]:
-    """Stack measurements whose arrays have the same shapes for every scan. Also returns their rows."""
+    """Stack measurements whose arrays have the same shapes for every scan. Also returns their rows.
+
+    The copies' arrays have a row only for the scans that are "copied".
+    """
     spools: dict[str, Spool] = defaultdict(Spool)
     rows = []
-    for row, result in measure_cohort(measurer, cohort, run, log):
+    for row, result in measure_cohort(measurer, cohort, run, log, scanners):
         rows.append(row)
-        for name, array in result.items():
+        for name, array in {**result, "copied": np.array(bool(unnest("copy", result)))}.items():
             spools[name].append(array[None])
     return {name: spool.joined() for name, spool in spools.items()}, rows
 
@@ -138,16 +164,10 @@ class SampleScans(Sequence[Volume]):
     """About a dozen of a cohort's scans, evenly chosen and read on demand, to make its reference from."""
 
     def __init__(self, files: Sequence[VolumeSource], run: Run) -> None:
-        # By name, so that the order of the table's rows does not matter.
-        ordered = sorted(
-            files, key=lambda file: (file.name, file.parts) if isinstance(file, Path) else ("", ())
-        )
-        self._files = [ordered[n] for n in evenly(len(files), _REFERENCE_SCANS)]
+        ordered = _by_name(files)
+        self._files = [files[ordered[n]] for n in evenly(len(files), _REFERENCE_SCANS)]
         self._average_frames = run.average_frames
-        self.grids: list[Grid] = []  # of the scans read so far
-
-    def recipe(self, template: Volume | None, run: Run) -> Recipe:
-        return Recipe(build_reference(self, template, run.progress), run.average_frames)
+        self.grids: dict[int, Grid] = {}  # of the scans read so far
 
     def __len__(self) -> int:
         return len(self._files)
@@ -158,5 +178,5 @@ class SampleScans(Sequence[Volume]):
     def __getitem__(self, index: slice) -> Sequence[Volume]: ...
     def __getitem__(self, index: Any) -> Any:
         scan = read_volume(self._files[index], average_frames=self._average_frames)
-        self.grids.append(scan.grid)
+        self.grids[index] = scan.grid
         return without_offset(scan)

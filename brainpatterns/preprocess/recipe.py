@@ -1,29 +1,53 @@
 """How a cohort's scans were prepared. A model or database keeps it, and prepares new scans the same way."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from brainpatterns.errors import InputError
+from brainpatterns.errors import InputError, MisfitError
 from brainpatterns.geometry.volume import Volume
 from brainpatterns.io.reading import VolumeSource, read_volume
 from brainpatterns.io.storage import Arrays
+from brainpatterns.parallel.jobs import Run
 from brainpatterns.preprocess.alignment import Placement, place
 from brainpatterns.preprocess.intensity import is_z_scored, without_offset
-from brainpatterns.preprocess.reference import Reference
+from brainpatterns.preprocess.reference import Reference, build_reference
+from brainpatterns.preprocess.sharpness import shows_sulci
+from brainpatterns.preprocess.standards import (
+    EmissionStandard,
+    Standard,
+    Standardised,
+    T1Standard,
+    standard_from_json,
+    standard_to_json,
+)
+
+_STANDARD_SCANS = 6
+_SURELY_MRI = 0.6  # a sharpness well above that of any cohort that is fitted by outline
+_OUTDATED = (
+    "This file is of format 1, so it can be confidently wrong on scans from another scanner. Training or "
+    "building it again brings protection against that."
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Reading:
-    """What the user asks for particular scans, besides the recipe.
+    """What is asked for particular scans, besides the recipe.
 
     `transform` takes a scan's RAS millimetres to the reference's, in place of automatic alignment.
+    `scanner` numbers a simulated scanner, by which a copy of the scan is to be made and measured too.
     """
 
     average_frames: bool = False
     transform: np.ndarray | None = None
+    scanner: int | None = None
+
+    @classmethod
+    def of(cls, run: Run, transform: np.ndarray | None = None) -> "Reading":
+        return cls(run.average_frames, np.eye(4) if transform is None and run.already_aligned else transform)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,40 +60,100 @@ class Recipe:
         imported without an image have none.
     average_frames
         Whether a 4D scan's frames are averaged.
+    standard
+        How scanners are made to look alike. Imported `.key` files and files of format 1 have none.
+    outdated
+        Whether it is from a file of format 1 that would have a standard today.
     """
 
     reference: Reference | None
     average_frames: bool = False
+    standard: Standard | None = None
+    outdated: bool = False
+
+    @classmethod
+    def fit(cls, scans: Sequence[Volume], template: Volume | None, run: Run) -> "Recipe":
+        """From about a dozen of a cohort's scans, without their labels."""
+        reference = build_reference(scans, template, run.progress, run.already_aligned)
+        if not reference.target.is_t1:
+            return cls(reference, run.average_frames, EmissionStandard())
+        recipe, images = cls(reference, run.average_frames), list[np.ndarray]()
+        for index in [*range(0, len(scans), 2), *range(1, len(scans), 2)]:
+            if len(images) < _STANDARD_SCANS:
+                run.progress("Measuring the scanner", len(images), _STANDARD_SCANS)
+                with suppress(InputError):  # It is reported when the cohort is measured.
+                    images.append(recipe._brain_of(recipe.prepare(scans[index], Reading.of(run))).array)
+        run.progress("Measuring the scanner", _STANDARD_SCANS, _STANDARD_SCANS)
+        standard = T1Standard.fit(images or [reference.target.mean.array], reference)
+        return replace(recipe, standard=standard)
 
     def read(self, source: VolumeSource, reading: Reading) -> Volume:
         return read_volume(source, average_frames=self.average_frames or reading.average_frames)
 
     def prepare(self, source: VolumeSource, reading: Reading) -> Placement:
         scan, transform = self.read(source, reading), reading.transform
-        if self.reference and is_z_scored(scan) and not self.reference.target.is_t1:
+        if self.reference and not self.reference.target.is_t1 and is_z_scored(scan):
             raise InputError(
                 f"{scan.name} is negative in much of the brain, as a z-scored scan is, so its uptake "
                 "cannot be compared. Use the scan as it was before."
             )
         scan = without_offset(scan)
-        if self.reference:
-            return place(scan, self.reference, transform)
-        # With no image to align to, the scan is taken where it lies, and its keypoints decide the fit.
-        return Placement(scan, np.eye(4) if transform is None else np.linalg.inv(transform), 1.0, False)
+        if not self.reference:
+            # With no image to align to, the scan is taken where it lies, and its keypoints decide the fit.
+            return Placement(scan, np.eye(4) if transform is None else np.linalg.inv(transform), 1.0, False)
+        placement, depth = place(scan, self.reference, transform), self.reference.target.depth
+        if self.reference.by_outline and shows_sulci(self._brain_of(placement).array, depth, _SURELY_MRI):
+            raise MisfitError(
+                f"{scan.name} does not fit the model's reference: it looks like an MRI scan. "
+                "Use a scan of the modality that the model was trained on."
+            )
+        return placement
+
+    def standardised(
+        self, placement: Placement, reading: Reading
+    ) -> tuple[Standardised, Standardised | None]:
+        """The scan as the default methods see it, and its copy by a simulated scanner if one is asked for."""
+        assert self.reference and self.standard
+        reference, standard, placed = self.reference, self.standard, self._brain_of(placement)
+        own = standard.apply(placed, reference)
+        own.quality["fit"] = placement.fit
+        if reading.scanner is None:
+            return own, None
+        return own, standard.apply(standard.copy(placed, reference.target, reading.scanner), reference)
+
+    def _brain_of(self, placement: Placement) -> Volume:
+        assert self.reference
+        if placement.has_head and self.reference.target.is_t1:  # even if the cohort's scans keep theirs
+            placement = replace(placement, strip_to=self.reference)
+        return placement.whole_on(self.reference.template.grid, self.reference)[0]
 
     @property
     def modality(self) -> str:
-        """As far as the mean brain's contrast tells."""
+        """As far as the scans' contrast and detail tell."""
         if self.reference is None:
             return "unknown"
         return "T1 MRI" if self.reference.target.is_t1 else "PET or SPECT"
 
+    @property
+    def cautions(self) -> list[str]:
+        return [_OUTDATED] * self.outdated
+
     def to_json(self) -> dict[str, Any]:
-        return {"average_frames": self.average_frames}
+        return {
+            "average_frames": self.average_frames,
+            "standard": standard_to_json(self.standard),
+            "outdated": self.outdated,
+        }
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         return self.reference.to_arrays() if self.reference else {}
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any], arrays: Arrays) -> "Recipe":
-        return cls(Reference.from_arrays(arrays) if arrays else None, bool(stored["average_frames"]))
+        reference = Reference.from_arrays(arrays) if arrays else None
+        return cls(
+            reference,
+            bool(stored["average_frames"]),
+            standard_from_json(stored["standard"]),
+            bool(stored["outdated"]),
+        )

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -12,9 +12,12 @@ from brainpatterns.geometry.resample import resample, sample
 from brainpatterns.geometry.volume import Grid, Volume
 from brainpatterns.preprocess import averaging
 from brainpatterns.preprocess.brain import litres
+from brainpatterns.preprocess.contrast import without_shading
 from brainpatterns.preprocess.fit import FitMeasure
+from brainpatterns.preprocess.quality import Survey
 from brainpatterns.preprocess.registration import Target, check_extent, working_copy
 from brainpatterns.preprocess.unseen import CutFinder
+from brainpatterns.preprocess.warp import WarpTarget
 from brainpatterns.progress import Progress, silent, steps
 
 
@@ -34,6 +37,8 @@ class Reference:
         Whether the cohort's scans keep the tissue around the brain.
     in_given_space
         False when the cohort shared no space and had no template, so that one had to be chosen.
+    by_outline
+        Whether a scan may fit by the brain's shape alone, as `Target` explains.
     """
 
     template: Volume
@@ -41,10 +46,13 @@ class Reference:
     tolerance: float
     whole_head: bool
     in_given_space: bool
+    by_outline: bool
+    _brain_voxels: dict[tuple, np.ndarray] = field(default_factory=dict)
 
     @cached_property
     def target(self) -> Target:
-        return Target(Volume(self.template.array + self.edge, self.template.affine), self.template.array > 0)
+        mean = Volume(self.template.array + self.edge, self.template.affine)
+        return Target(mean, self.template.array > 0, self.by_outline)
 
     @cached_property
     def fit_measure(self) -> FitMeasure:
@@ -54,12 +62,38 @@ class Reference:
     def cut_finder(self) -> CutFinder:
         return CutFinder(self.target)
 
+    @cached_property
+    def survey(self) -> Survey:
+        return Survey(self.target)
+
+    @cached_property
+    def warp_target(self) -> WarpTarget:
+        mean, depth = self.target.mean, self.target.depth
+        return WarpTarget(Volume(without_shading(mean.array, depth)[0], mean.affine), depth)
+
+    @cached_property
+    def middle_depth(self) -> np.ndarray:
+        """The target's depth, but 0 at the brain's bottom and top, which fields of view often cut off."""
+        share = np.cumsum(self.target.brain.sum(axis=(0, 1))) / self.target.brain.sum()
+        return self.target.depth * ((share > 0.2) & (share < 0.95))
+
+    @cached_property
+    def shown(self) -> np.ndarray:
+        """The brain and its edge. Nothing outside reaches a filter, so templates hold no face."""
+        return self.target.mean.array > 0
+
     def __reduce__(self) -> tuple:
         """Go to worker processes without the caches, which are larger than they are slow to make."""
         return Reference.from_arrays, (self.to_arrays(),)
 
     def brain_mask(self, grid: Grid) -> np.ndarray:
         return resample(Volume(self.target.brain, self.template.affine), grid).array >= 0.499
+
+    def brain_voxels(self, grid: Grid) -> np.ndarray:
+        key = grid.shape, grid.affine.tobytes()
+        if key not in self._brain_voxels:
+            self._brain_voxels[key] = np.argwhere(self.brain_mask(grid)).astype(np.float32)
+        return self._brain_voxels[key]
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         return {
@@ -69,6 +103,7 @@ class Reference:
             "tolerance": np.array(self.tolerance),
             "whole_head": np.array(self.whole_head),
             "in_given_space": np.array(self.in_given_space),
+            "by_outline": np.array(self.by_outline),
         }
 
     @classmethod
@@ -85,11 +120,15 @@ class Reference:
             float(arrays["tolerance"]),
             bool(arrays["whole_head"]),
             bool(arrays["in_given_space"]),
+            bool(arrays.get("by_outline")),  # format 1 has none
         )
 
 
 def build_reference(
-    scans: Sequence[Volume], template: Volume | None = None, progress: Progress = silent
+    scans: Sequence[Volume],
+    template: Volume | None = None,
+    progress: Progress = silent,
+    already_aligned: bool = False,
 ) -> Reference:
     """The reference for a cohort, from about a dozen of its scans, a template, or both.
 
@@ -97,7 +136,7 @@ def build_reference(
     pose. Scans that cannot be read or do not fit the rest are left out: `place` reports them later.
     """
     copies = _read_copies(scans, progress)
-    shared = averaging.in_shared_space(copies) if copies else None
+    shared = averaging.in_shared_space(copies, already_aligned) if copies else None
     if template is None:
         if not copies:
             raise InputError("A reference needs scans or a template. Give a reference image.")
@@ -105,7 +144,7 @@ def build_reference(
     else:
         check_extent(template)
         average = averaging.of_template(working_copy(template))
-        if shared and averaging.lies_on(shared.target, average.target):
+        if shared and (already_aligned or averaging.lies_on(shared.target, average.target)):
             average = shared
         elif copies:
             average = averaging.on_template(copies, average.target, template.name, progress)
@@ -117,6 +156,7 @@ def build_reference(
         average.tolerance,
         average.whole_head,
         in_given_space,
+        average.target.by_outline,
     )
     # Rounded as it is stored, so that a saved model answers exactly as a fresh one.
     return Reference.from_arrays(reference.to_arrays())

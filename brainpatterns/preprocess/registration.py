@@ -129,10 +129,13 @@ class Level:
 
 
 class Target:
-    """A mean brain, about 1 in tissue and on a 2 mm grid, made ready for scans to be registered to it."""
+    """A mean brain, about 1 in tissue and on a 2 mm grid, made ready for scans to be registered to it.
 
-    def __init__(self, mean: Volume, brain: np.ndarray) -> None:
-        self.mean, self.brain = mean, brain
+    `by_outline` is for tracers such as amyloid's or DaT, whose pattern is faint, or is reversed by disease.
+    """
+
+    def __init__(self, mean: Volume, brain: np.ndarray, by_outline: bool = False) -> None:
+        self.mean, self.brain, self.by_outline = mean, brain, by_outline
 
     @cached_property
     def depth(self) -> np.ndarray:
@@ -163,7 +166,7 @@ class Target:
 
     @cached_property
     def is_t1(self) -> bool:
-        return has_bright_core(self.mean, self.brain)
+        return not self.by_outline and has_bright_core(self.mean, self.brain)
 
     @cached_property
     def _scalp_points(self) -> np.ndarray:

@@ -16,7 +16,7 @@ _LEAST_SHARE = 0.015  # of the deep tissue; a small brain leaves less than this 
 _BLANK, _WHOLE = 0.05, 0.85  # of the expected intensity
 _STEP_MM = 4.0
 _WIDEST_FADE_MM = 16.0
-_FEATURE_REACH_MM = 6.0
+_FEATURE_REACH_MM = 12.0  # a lattice node's own, and that of the filters behind it
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,20 +44,23 @@ class Unseen:
         return (points @ cuts[:, :3].T > cuts[:, 3] - reach).any(axis=-1)
 
     def on(self, grid: Grid) -> np.ndarray:
+        if not self.share:
+            return np.zeros(grid.shape, bool)
         return self.holds(grid.to_world(np.moveaxis(np.indices(grid.shape), 0, -1)))
 
     def blanked(self, features: np.ndarray, positions: np.ndarray) -> np.ndarray:
         """NaN for the features that a cut reaches, which a learner takes as no evidence."""
         return np.where(self.holds(positions, _FEATURE_REACH_MM), features.dtype.type(np.nan), features)
 
-    def filled(self, placed: Volume, target: Target) -> Volume:
-        """A scan in the reference's space with the mean brain beyond the cuts, so that they make no edge."""
-        if not self.share:
-            return placed
-        beyond, mean = self.on(placed.grid), resample(target.mean, placed.grid).array
-        seen = ~beyond & (mean > 0.5)
-        level = np.float32(placed.array[seen].mean() / mean[seen].mean())
-        return Volume(np.where(beyond, level * mean, placed.array), placed.affine, placed.name)
+
+def filled(placed: Volume, hidden: np.ndarray, target: Target) -> Volume:
+    """A scan in the reference's space with the mean brain where it is hidden, so that no edge is made."""
+    if not hidden.any():
+        return placed
+    mean = resample(target.mean, placed.grid).array
+    seen = ~hidden & (mean > 0.5)
+    level = np.float32(placed.array[seen].mean() / mean[seen].mean())
+    return Volume(np.where(hidden, level * mean, placed.array), placed.affine, placed.name)
 
 
 class CutFinder:

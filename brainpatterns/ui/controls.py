@@ -40,6 +40,7 @@ CONTROLS = {
     "export_features": o.EXPORT_FEATURES,
     "group_maps_button": o.QUICK,
     "average_frames": o.AVERAGE_FRAMES,
+    "already_aligned": o.ALREADY_ALIGNED,
     "workers": o.WORKERS,
     "scheduler": o.SCHEDULER,
     "use_cache": o.CACHE,

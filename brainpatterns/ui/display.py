@@ -1,5 +1,6 @@
 """Putting the worker's results in the scene, and in front of the user."""
 
+import math
 from itertools import chain
 from statistics import fmean
 from typing import Any
@@ -90,6 +91,9 @@ class Display:
     def put_batch(self, result: Values) -> None:
         self._given.shown_table = put_table(self.results, "batch", _("batch predictions"), result["table"])
         put_record(result["record"], self._given.shown_table)
+        if "gap" in (table := result["table"]):
+            self._given.shown_plot = self._put_estimates("batch.estimates", _("batch estimates"), table)
+            self.arrange_views()
 
     def put_alignment(self, result: Values) -> None:
         aligned = put_volume(self.results, "aligned", _("aligned scan"), result["aligned"])
@@ -172,7 +176,7 @@ class Display:
 
     def mend_plots(self) -> None:
         """An open plot view drops a chart's first series while a scene is loaded."""
-        for role in ("cohort", "study"):
+        for role in ("cohort", "study", "batch.estimates"):
             plots.link_series(self.results, role)
 
     def _present(self, map_: Node | None, table: Node, plot: Node, sign: int) -> None:
@@ -188,20 +192,17 @@ class Display:
 
     def _put_study_plot(self, result: Values) -> Node:
         predictions = result["tables"]["predictions"]
-        actual = predictions["actual"]
-        if isinstance(actual[0], str):
+        if isinstance(predictions["actual"][0], str):
             axes, chance = (_("False positive rate"), _("True positive rate")), (_("chance"), [0, 1], [0, 1])
             return plots.put_plot(self.results, "study", _("ROC curves"), axes, result["roc"], chance)
-        ends = [min(actual), max(actual)]
-        return plots.put_plot(
-            self.results,
-            "study",
-            _("estimates"),
-            (_("Actual"), _("Estimated")),
-            [(_("held-out scans"), actual, predictions["predicted"])],
-            (_("exact"), ends, ends),
-            as_points=True,
-        )
+        return self._put_estimates("study", _("estimates"), predictions)
+
+    def _put_estimates(self, role: str, title: str, table: Values) -> Node:
+        pairs = zip(table["actual"], table["predicted"], strict=True)
+        actual, predicted = zip(*(pair for pair in pairs if not math.isnan(pair[0])), strict=True)
+        axes, ends = (_("Actual"), _("Estimated")), [min(actual), max(actual)]
+        scans, exact = [(_("scans"), actual, predicted)], (_("exact"), ends, ends)
+        return plots.put_plot(self.results, role, title, axes, scans, exact, as_points=True)
 
     def _put_reference(self, volume: Volume) -> Node:
         return put_volume(self.results, "reference", _("reference"), volume)

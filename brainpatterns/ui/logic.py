@@ -23,14 +23,18 @@ class SharedLogic(ScriptedLoadableModuleLogic):
 
     Attributes
     ----------
-    suffix
-        Of the file that the module learns into.
+    suffix, model_suffix
+        Of the file that the module learns into, and of its models.
+    model_parameter
+        The parameter that names the file to classify with.
     marked_table
         The table of a prediction whose strongest rows can be shown as points.
     """
 
     parameter_class: Any
     suffix: str
+    model_suffix: str
+    model_parameter: str
     marked_table: str
 
     def __init__(self) -> None:
@@ -63,6 +67,7 @@ class SharedLogic(ScriptedLoadableModuleLogic):
             "scheduler": given.scheduler.strip() or None,
             "cache": given.use_cache,
             "average_frames": given.average_frames,
+            "already_aligned": given.already_aligned,
         }
         return Job(task, arguments, run, apply)
 
@@ -128,6 +133,20 @@ class SharedLogic(ScriptedLoadableModuleLogic):
                 "transform": to_world(given.batch_transform) if given.batch_transform else None,
             },
         )
+
+    def calibrate(self) -> Job:
+        """Correct the chosen model for a site, and choose the result in its place."""
+        out = self.calibrated_file()
+        return self.job(
+            "common.calibrate",
+            lambda result: self.parameters.setValue(self.model_parameter, out),
+            predictor=self.predictor(),
+            cohort={"table": path_in(self.parameters.local_table), **self._headings()},
+            out=out,
+        )
+
+    def calibrated_file(self) -> str | None:
+        return path_in(self.parameters.calibrated_file, self.model_suffix)
 
     def export(self) -> Job:
         """Write every map as NIfTI and every table as CSV, and what made them."""

@@ -94,6 +94,13 @@ class SharedWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         inputs: Need = (lambda: logic.parameters.batch_file or logic.parameters.batch_folder, _("scans"))
         output = self.need("batch_output", _("an output folder"))
         add(ui.batch_button, logic.classify_batch, *to_predict, inputs, output)
+        add(
+            ui.calibrate_button,
+            lambda: self.saving(logic.calibrated_file(), logic.calibrate),
+            (lambda: self.model, _("a model")),
+            self.need("local_table", _("a table")),
+            self.need("calibrated_file", _("a file to save as")),
+        )
         add(ui.export_button, logic.export, self.need("export_folder", _("a folder")))
         add(ui.clear_cache_button, logic.clear_cache)
 

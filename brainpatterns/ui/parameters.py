@@ -63,7 +63,11 @@ class SharedParameters:
     batch_aligned: bool
     batch_transform: vtkMRMLTransformNode
 
+    local_table: str
+    calibrated_file: str
+
     average_frames: bool
+    already_aligned: bool
     workers: Annotated[int, within(WORKERS)]
     scheduler: str
     use_cache: bool = CACHE.default

@@ -10,6 +10,7 @@ from brainpatterns.cohort.covariates import read_covariates
 from brainpatterns.cohort.people import named_people, scans_of_people
 from brainpatterns.io.export import file_stems, write_table
 from brainpatterns.io.record import write_record
+from brainpatterns.model.model import Model
 from brainpatterns.model.result import MapKind
 from brainpatterns.options import REFERENCE
 from brainpatterns.parallel import cache
@@ -74,9 +75,7 @@ def align(context: Context, predictor: Values, scan: api.Volume, by_hand: bool) 
         raise api.InputError(f"This database has no reference image. Build it again with one ({REFERENCE}).")
     reply = {"reference": reference.template, "aligned": scan, "to_reference": np.eye(4)}
     try:
-        found = judge.recipe.prepare(
-            scan, Reading(context.run.average_frames, np.eye(4) if by_hand else None)
-        )
+        found = judge.recipe.prepare(scan, Reading.of(context.run, np.eye(4) if by_hand else None))
     except api.MisfitError as error:
         return reply | {"failures": [str(error)]}
     return reply | {
@@ -99,6 +98,15 @@ def batch(context: Context, predictor: Values, inputs: Values, out: str, options
         "table": done.table,
         "record": {"model": judge.record, "settings": {"covariates": options["covariates"]}},
     }
+
+
+def calibrate(context: Context, predictor: Values, cohort: Values, out: str) -> Values:
+    model = predictor_of(context, predictor)
+    assert isinstance(model, Model)
+    with context.staged_file(out) as staged:
+        local, log = api.calibrate(model, api.read_cohort(**cohort), run=context.run)
+        local.save(staged)
+    return told(f"Saved {out}, and chose it. It is calibrated on {local.card.calibrated_on}.", log)
 
 
 def export(

@@ -13,7 +13,9 @@ def summary(context: Context, database: str) -> Values:
     if is_keypoint_model(database):
         return card_reply(api.load_model(database).card)
     opened = api.open_database(database)
-    return {"message": opened.summary} | columns_summary(opened.columns)
+    return {"message": opened.summary, "notes": opened.space.recipe.cautions} | columns_summary(
+        opened.columns
+    )
 
 
 def build(context: Context, out: str, cohort: Values, reference: str | None, columns: list[str]) -> Values:

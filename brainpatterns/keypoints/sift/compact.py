@@ -1,8 +1,8 @@
 """Keypoints reduced to what the default method learns from: a place, a kind and a few shape values.
 
-Besides featExtract's keypoints, a scan has about ten times as many that its tests reject: those along
-edges, and faint ones that are extrema in space but not in scale. Each says little, and together they
-say much, so they are kept in this short form.
+Besides featExtract's keypoints, a scan has about ten times as many weak ones that its tests reject, such
+as those that are extrema in space but not in scale. Each says little, and together they say much, so
+they are kept in this short form.
 """
 
 import numpy as np
@@ -16,8 +16,9 @@ _FULL_LEAD = 0.006  # of its curvature
 VOXEL_STEPS = 32  # positions are stored in this fraction of a voxel
 
 # A channel is 2 · kind + whether the keypoint is a maximum.
-DESCRIBED, FAINT = 0, 1
-SHAPE_LENGTHS = {DESCRIBED: 8, FAINT: 6}
+# A faint keypoint of a standardised scan comes again for its level, and for the warp's shift at its place.
+DESCRIBED, FAINT, LEVEL, SHIFT = range(4)
+SHAPE_LENGTHS = {DESCRIBED: 8, FAINT: 6, LEVEL: 1, SHIFT: 3}
 
 
 def compact_described(
@@ -47,23 +48,39 @@ def compact_faint(voxels: np.ndarray, scale: float, blocks: np.ndarray) -> np.nd
     return compact
 
 
+def with_shape(compact: np.ndarray, kind: int, shape: np.ndarray) -> np.ndarray:
+    """The same keypoints as another kind. `shape` is from -1 to 1."""
+    other = compact.copy()
+    other["channel"], other["shape"] = 2 * kind + compact["channel"] % 2, 0
+    other["shape"][:, : SHAPE_LENGTHS[kind]] = np.round(127 * np.clip(shape, -1, 1))
+    return other
+
+
 def mirrored_shapes(compact: np.ndarray, axis: int) -> np.ndarray:
     """The shapes that the keypoints would have in a scan flipped along one voxel axis."""
-    shapes = compact["shape"]
-    twist_signs = [-1 if axis in pair else 1 for pair in ((0, 1), (0, 2), (1, 2))]
-    faint = shapes * np.array([1, 1, 1, *twist_signs, 1, 1], np.int8)
-    return np.where(compact["channel"][:, None] // 2 == FAINT, faint, shapes[:, np.arange(8) ^ (4 >> axis)])
+    shapes, kinds, signs = (
+        compact["shape"],
+        compact["channel"] // 2,
+        np.ones((len(SHAPE_LENGTHS), 8), np.int8),
+    )
+    signs[FAINT, 3:6] = [-1 if axis in pair else 1 for pair in ((0, 1), (0, 2), (1, 2))]
+    signs[SHIFT, axis] = -1
+    return np.where(kinds[:, None] == DESCRIBED, shapes[:, np.arange(8) ^ (4 >> axis)], shapes * signs[kinds])
 
 
 def voxels_of(compact: np.ndarray) -> np.ndarray:
     return compact["voxel"] / np.float32(VOXEL_STEPS)
 
 
+def set_voxels(compact: np.ndarray, voxels: np.ndarray) -> None:
+    compact["voxel"] = np.clip(np.round(voxels * VOXEL_STEPS), 0, 2**16 - 1)
+
+
 def _compact(
     voxels: np.ndarray, scale: np.ndarray | float, channel: np.ndarray, shape: np.ndarray
 ) -> np.ndarray:
     compact = np.zeros(len(voxels), COMPACT)
-    compact["voxel"] = np.clip(np.round(voxels * VOXEL_STEPS), 0, 2**16 - 1)
+    set_voxels(compact, voxels)
     compact["scale"] = scale
     compact["channel"] = channel
     compact["weight"] = FULL_WEIGHT

@@ -42,13 +42,18 @@ def _search_slab(octave: Octave, level: int, box: Box) -> np.ndarray:
     rimmed = tuple(grown(span, 1) for span in box)
     blurred = octave.levels[level][rimmed]
     difference = blurred - octave.levels[level + 1][rimmed]
+    return spatial_extrema(blurred, difference)[0] + [span.start for span in rimmed]
+
+
+def spatial_extrema(blurred: np.ndarray, difference: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The inner voxels at which a difference of Gaussians beats all 26 neighbours, and their blocks."""
     found = _turning_points(difference)
     blocks = blocks_around(difference, found)
-    found = found[np.abs(_balance(blocks[:, 1, 1, 1], blocks)) == 26]
-    voxels = np.column_stack(np.unravel_index(found, difference.shape))
+    strict = np.abs(_balance(blocks[:, 1, 1, 1], blocks)) == 26
+    voxels, blocks = np.column_stack(np.unravel_index(found[strict], difference.shape)), blocks[strict]
     off_rim = ((voxels > 0) & (voxels + 1 < difference.shape)).all(axis=1)
-    is_real = np.abs(difference.take(found)) > _ROUNDING * np.abs(blurred[tuple(voxels.T)])
-    return voxels[off_rim & is_real] + [span.start for span in rimmed]
+    is_real = np.abs(blocks[:, 1, 1, 1]) > _ROUNDING * np.abs(blurred[tuple(voxels.T)])
+    return voxels[off_rim & is_real], blocks[off_rim & is_real]
 
 
 def _turning_points(array: np.ndarray) -> np.ndarray:
