@@ -20,6 +20,7 @@ from brainpatterns import api
 OTHER, THICK, NATIVE, PBR28 = (
     api.read_cohort(DATA / f"{name}.csv") for name in ("t1_other", "t1_thick", "t1_native", "pet_pbr28")
 )
+ALONE = api.Run(workers=1)
 FWHM = 4.71  # of a Gaussian whose σ is one 2 mm voxel
 
 
@@ -73,11 +74,16 @@ def elsewhere():
 
 
 def calibrated():
+    """Its scans are in the cache after the first draw, so more workers would only cost their start."""
     local = OTHER.subset(np.flatnonzero(np.array(OTHER.columns["site"]) == "Novosibirsk"))
     for model in models("age"):
         random, figures = np.random.default_rng(0), []
-        for drawn in (random.permutation(len(local)) for _ in range(20)):
-            done = batch(api.calibrate(model, local.subset(drawn[:10]))[0], local.subset(drawn[10:]))
+        for drawn in (random.permutation(len(local)) for _ in range(30)):
+            done = batch(
+                api.calibrate(model, local.subset(drawn[:10]), run=ALONE)[0],
+                local.subset(drawn[10:]),
+                run=ALONE,
+            )
             own, familiar = done.metrics, np.mean(done.table["familiar"])
             figures.append([abs(own["bias"]), own["mae"], own["interval_coverage"], familiar])
         print(

@@ -1,6 +1,5 @@
 """Saving a volume as NIfTI."""
 
-import gzip
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +16,9 @@ def write_volume(volume: Volume, path: str | Path) -> None:
     --------
     >>> api.write_volume(api.predict(model, demo.patient).map, "map.nii.gz")
     """
-    import nibabel  # Slicer starts without it.
+    # Slicer starts without these. The standard gzip takes half a second over a 1 mm map.
+    import nibabel
+    from isal import igzip
 
     name = Path(path).name.lower()
     if not name.endswith((".nii", ".nii.gz")):
@@ -32,7 +33,7 @@ def write_volume(volume: Volume, path: str | Path) -> None:
         image.set_qform(None)
     with replacing(path) as stream:
         if name.endswith(".gz"):
-            with gzip.GzipFile("", "wb", compresslevel=1, fileobj=stream, mtime=0) as packed:
+            with igzip.IGzipFile("", "wb", compresslevel=1, fileobj=stream, mtime=0) as packed:
                 packed.write(image.to_bytes())
         else:
             stream.write(image.to_bytes())

@@ -1,8 +1,10 @@
 """Where a database's keypoints are found, and the per-scan work of finding them."""
 
+import operator
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -94,35 +96,49 @@ class KeySpace:
                 f"Build it again with a reference image ({options.REFERENCE}) on the grid of its .key files."
             )
         placement = self.recipe.prepare(source, reading)
+        parts = [
+            partial(self._as_it_came, placement, threads),
+            partial(self._standardised, placement, reading),
+        ]
+        with ThreadPoolExecutor(min(threads, 2)) as pool:
+            plain, standardised = pool.map(operator.call, parts)
+        return plain | standardised
+
+    def _as_it_came(self, placement: Placement, threads: int) -> dict[str, np.ndarray]:
         placed, unseen = self.at_own_resolution(placement), placement.unseen
         if self.reference:
             placed = filled(placed, unseen.on(placed.grid), self.reference.target)
         every, faint = extract_all(resample(placed, self.grid), threads)
         every = every[self._in_brain(every.position, unseen)]
         arrays = _arrays(every[every.is_blob], placement)
-        if not self.thumbnails:
-            return arrays
-        arrays["thumbnail"] = self.thumbnails.of(placed)
-        if not self.recipe.standard:  # Those of a format 1 database are from the scan as it came.
+        if self.thumbnails:
+            arrays["thumbnail"] = self.thumbnails.of(placed)
+        if (
+            self.recipe.outdated
+        ):  # A format 1 database's weak keypoints are those along edges, and faint ones.
             edges = every[~every.is_blob]
             described = self._compacted(
                 Points(edges.position, edges.scale, edges.is_maximum, edges.descriptor)
             )
-            return arrays | {
-                "weak": np.concatenate([described, self._of_brain(faint, unseen)], dtype=COMPACT)
-            }
+            arrays["weak"] = np.concatenate([described, self._of_brain(faint, unseen)], dtype=COMPACT)
+        return arrays
+
+    def _standardised(self, placement: Placement, reading: Reading) -> dict[str, np.ndarray]:
+        if not self.recipe.standard:
+            return {}
         own, copy = self.recipe.standardised(placement, reading)
-        for name, each in (("weak", own), ("copy/weak", copy)):
-            if each:
-                arrays[name] = self._of_brain(weak_keypoints(each, self.grid), unseen)
-        return arrays | own.to_arrays()
+        scans = (("weak", own), ("copy/weak", copy))
+        weak = {name: weak_keypoints(scan, self.grid) for name, scan in scans if scan}
+        return own.to_arrays() | {
+            name: self._of_brain(found, placement.unseen) for name, found in weak.items()
+        }
 
     def at_own_resolution(self, placement: Placement) -> Volume:
         """The scan in this space, with no more detail than the database's: detail makes keypoints."""
         finer = placement.scan.grid.spacing.min() < 0.85 * self.scan_spacing
-        if self.scan_spacing > 1.3 and (finer or placement.moved or placement.strip_to):
+        if self.scan_spacing > 1.3 and (finer or placement.moved or placement.stripped):
             return placement.on_grid(Grid.covering(self.grid.corners, self.scan_spacing))
-        if placement.moved or placement.strip_to or not self.reference:
+        if placement.moved or placement.stripped or not self.reference:
             return placement.on_grid(self.grid)
         return placement.scan
 

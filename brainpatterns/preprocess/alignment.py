@@ -1,7 +1,7 @@
 """Placing a scan in a reference's space, or refusing it."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,7 @@ from brainpatterns.geometry.resample import resample
 from brainpatterns.geometry.volume import Grid, Volume, apply_affine
 from brainpatterns.preprocess.fit import LOWEST_FIT, MOST_MISSING, Fit
 from brainpatterns.preprocess.reference import Reference
-from brainpatterns.preprocess.registration import check_extent, quick_copy, working_copy
+from brainpatterns.preprocess.registration import Target, check_extent, quick_copy, working_copy
 from brainpatterns.preprocess.unseen import Unseen, filled
 from brainpatterns.preprocess.warp import Warp
 
@@ -36,8 +36,10 @@ class Placement:
         False when the scan was aligned already.
     has_head
         Whether the scan shows tissue around the brain, if that is known.
-    strip_to
-        The reference, if the scan shows tissue around the brain that its cohort's scans lack.
+    outline
+        Weights in the reference's space that keep the brain, if the scan shows tissue around it.
+    stripped
+        Whether `on_grid` applies them, because the cohort's scans lack that tissue.
     unseen
         The part of the brain that the scan does not show, if any.
     warp
@@ -49,7 +51,8 @@ class Placement:
     fit: float
     moved: bool
     has_head: bool | None = None
-    strip_to: Reference | None = None
+    outline: Volume | None = None
+    stripped: bool = False
     unseen: Unseen = field(default_factory=Unseen)
     warp: Warp | None = None
 
@@ -58,11 +61,11 @@ class Placement:
         # On a grid like its own an aligned scan is not interpolated, so a moved one must not be smoother.
         # A whole head is the exception: the cohort's brains were interpolated from such scans too.
         alike = np.allclose(np.log(self.scan.grid.spacing / grid.spacing.mean()), 0, atol=0.3)
-        placed = resample(self.scan, grid, self.to_scan, sharp=self.moved and alike and not self.strip_to)
-        if self._outline is None:
+        placed = resample(self.scan, grid, self.to_scan, sharp=self.moved and alike and not self.stripped)
+        if not (self.stripped and self.outline):
             return placed
         return Volume(
-            np.multiply(placed.array, resample(self._outline, grid).array, order="F"),
+            np.multiply(placed.array, resample(self.outline, grid).array, order="F"),
             grid.affine,
             placed.name,
         )
@@ -97,10 +100,6 @@ class Placement:
         """Where points of the reference's space lie in the scan's."""
         return apply_affine(self.to_scan, points + self.warp.at(points) if self.warp else points)
 
-    @cached_property
-    def _outline(self) -> Volume | None:
-        return self.strip_to.target.outline(working_copy(self.scan), self.to_scan) if self.strip_to else None
-
 
 def place(scan: Volume, reference: Reference, transform: np.ndarray | None = None) -> Placement:
     """Align a scan to a reference unless it is aligned already. Raises MisfitError if it does not fit.
@@ -109,15 +108,19 @@ def place(scan: Volume, reference: Reference, transform: np.ndarray | None = Non
     """
     check_extent(scan)
     target, quick = reference.target, quick_copy(scan)
-    to_scan = np.eye(4) if transform is None else _inverse(transform)
-    fit = reference.fit_measure.measure(quick, to_scan)
+    to_scan, working = (
+        np.eye(4) if transform is None else _inverse(transform),
+        cache(lambda: working_copy(scan)),
+    )
+    fit, unseen = reference.fit_measure.measure(quick, to_scan), reference.cut_finder.find(scan, to_scan)
     if transform is None and not (
-        fit.acceptable and _offset(scan, quick, to_scan, reference) <= reference.tolerance
+        fit.acceptable and _offset(quick, to_scan, unseen, target) <= reference.tolerance
     ):
-        registered = reference.fit_measure.best_transform(scan, quick)
+        registered = reference.fit_measure.best_transform(working(), quick)
         # Half a brain that lies in place must not be squeezed until it looks whole.
         if fit.missing <= MOST_MISSING or fit.score < max(registered[1].score, LOWEST_FIT):
             to_scan, fit = registered
+            unseen = reference.cut_finder.find(scan, to_scan)
     if reference.fit_measure.fits_better_turned(quick, to_scan, fit):
         # Not turned for the user, because left and right may be wrong too and no fit can tell.
         raise MisfitError(
@@ -127,24 +130,26 @@ def place(scan: Volume, reference: Reference, transform: np.ndarray | None = Non
     if not fit.acceptable:
         raise MisfitError(_explain(scan.name, fit, by_user=transform is not None))
     if transform is not None:
-        offset = _offset(scan, quick, to_scan, reference)
+        offset = _offset(quick, to_scan, unseen, target)
         if offset > LARGEST_USER_OFFSET:
             raise MisfitError(
                 f"As it is placed, {scan.name} lies {offset:.0f} mm or more off the model's reference. "
                 f"Correct its position and size, or {_AUTOMATIC}."
             )
     has_head = target.shows_head(quick, to_scan)
-    strip = has_head and not reference.whole_head
-    moved = not np.array_equal(to_scan, np.eye(4))
-    unseen = reference.cut_finder.find(scan, to_scan)
-    return Placement(scan, to_scan, fit.pattern, moved, has_head, reference if strip else None, unseen)
+    outline = (
+        target.outline(working(), to_scan)
+        if has_head and (target.is_t1 or not reference.whole_head)
+        else None
+    )
+    moved, stripped = not np.array_equal(to_scan, np.eye(4)), has_head and not reference.whole_head
+    return Placement(scan, to_scan, fit.pattern, moved, has_head, outline, stripped, unseen)
 
 
-def _offset(scan: Volume, quick: Volume, to_scan: np.ndarray, reference: Reference) -> float:
+def _offset(quick: Volume, to_scan: np.ndarray, unseen: Unseen, target: Target) -> float:
     """How far a placed scan is from its best position. A cut must not pass for the brain's surface."""
     placed = Volume(quick.array, np.linalg.inv(to_scan) @ quick.affine)
-    hidden = reference.cut_finder.find(scan, to_scan).on(placed.grid)
-    return reference.target.offset(filled(placed, hidden, reference.target))
+    return target.offset(filled(placed, unseen.on(placed.grid), target))
 
 
 def _inverse(transform: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from brainpatterns.geometry.resample import blur, sample
 from brainpatterns.geometry.volume import Volume, apply_affine
 from brainpatterns.preprocess.brain import soften
-from brainpatterns.preprocess.registration import QUICK_SIGMA, Target, plausible, pose, working_copy
+from brainpatterns.preprocess.registration import QUICK_SIGMA, Target, plausible, pose
 
 LOWEST_FIT = 0.45
 CONVINCING_FIT = 0.7
@@ -82,11 +82,11 @@ class FitMeasure:
         detail = _standardise(self._details([values], usable)[0], outlines)
         return Fit(float(np.clip(max(detail @ pattern for pattern in patterns), 0, 1)), missing, outline)
 
-    def best_transform(self, scan: Volume, quick: Volume) -> tuple[np.ndarray, Fit]:
-        """Register a scan in two ways, and in more until one fits convincingly."""
+    def best_transform(self, working: Volume, quick: Volume) -> tuple[np.ndarray, Fit]:
+        """Register a scan's `working_copy` in two ways, and in more until one fits convincingly."""
         attempts = (
             (transform, self.measure(quick, transform) if plausible(transform) else Fit(0.0, 0.0))
-            for transform in self._target.register(working_copy(scan))
+            for transform in self._target.register(working)
         )
         best = next(attempts)
         for attempt in attempts:

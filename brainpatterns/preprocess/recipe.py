@@ -123,8 +123,7 @@ class Recipe:
 
     def _brain_of(self, placement: Placement) -> Volume:
         assert self.reference
-        if placement.has_head and self.reference.target.is_t1:  # even if the cohort's scans keep theirs
-            placement = replace(placement, strip_to=self.reference)
+        placement = replace(placement, stripped=placement.outline is not None)  # even if the cohort's are not
         return placement.whole_on(self.reference.template.grid, self.reference)[0]
 
     @property

@@ -18,6 +18,7 @@ REQUIRED = (
     "joblib>=1.4",
     "threadpoolctl>=3.5",
     "nibabel>=5.3",
+    "isal>=1.7",
     "python-calamine>=0.12",
     "matplotlib>=3.9",
     "jinja2>=3.1",
