@@ -163,28 +163,32 @@ class Database:
     def same_brain(self) -> np.ndarray:
         if self.known_brains is not None:
             return self.known_brains
-        return (self._by_thumbnails[1] if self.space.from_scans else self.keypoint_brains()).codes()
+        return self.brains(by_thumbnail=self.space.from_scans).codes()
 
-    def scans_of_brain(self, measured: Arrays, keypoint_brains: Callable[[], Brains]) -> np.ndarray:
+    def scans_of_brain(self, measured: Arrays, brains: Callable[[bool], Brains]) -> np.ndarray:
         """Which subjects are scans of the same brain as a measured scan or `.key` file.
 
-        `keypoint_brains` stands for the method of that name, which is slow enough for the caller to keep.
+        `brains` stands for the method of that name, which is slow enough for the caller to keep.
         """
-        sign, brains = (
-            self._by_thumbnails if "thumbnail" in measured else (self._signature, keypoint_brains())
+        by_thumbnail = "thumbnail" in measured
+        signature = (
+            self._thumbnail_signatures.of(measured["thumbnail"])
+            if by_thumbnail
+            else self._signature(measured)
         )
-        return brains.matches(sign(measured)) | (
-            np.array(self.fingerprints) == fingerprint_of(points_in(measured))
-        )
+        same_keypoints = np.array(self.fingerprints) == fingerprint_of(points_in(measured))
+        return brains(by_thumbnail).matches(signature) | same_keypoints
+
+    def brains(self, by_thumbnail: bool) -> Brains:
+        """Every subject's signature: from their thumbnail, or else from their keypoints."""
+        if by_thumbnail:
+            return self._thumbnail_signatures.brains()
+        return Brains.of(np.array([self._signature(self.measured(n)) for n in range(len(self))], np.float32))
 
     @cached_property
-    def _by_thumbnails(self) -> tuple[Callable[[Arrays], np.ndarray], Brains]:
+    def _thumbnail_signatures(self) -> ThumbnailSignatures:
         assert self.space.thumbnails is not None
-        signatures = ThumbnailSignatures(self.space.thumbnails.mask, self.thumbnails)
-        return lambda measured: signatures.of(measured["thumbnail"]), signatures.brains()
-
-    def keypoint_brains(self) -> Brains:
-        return Brains.of(np.array([self._signature(self.measured(n)) for n in range(len(self))], np.float32))
+        return ThumbnailSignatures(self.space.thumbnails.mask, self.thumbnails)
 
     def _signature(self, measured: Arrays) -> np.ndarray:
         # Most features are zero, so wrapping them onto a shorter row loses little.

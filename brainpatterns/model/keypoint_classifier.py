@@ -83,6 +83,7 @@ class KeypointClassifier:
         self._atlas, self._chosen = fitting_atlas(database.space, atlas), self.settings.record(label)
         self._members = MemberLists(database, self.run)
         self._trainers: dict[bool, DensityTrainer] = {}
+        self._signed: dict[bool, Brains] = {}
         self._models: dict[tuple[bytes, bool], Model] = {}
         self.log.notes += self._cautions
 
@@ -142,19 +143,20 @@ class KeypointClassifier:
     def _own_rows(self, measured: Arrays, query: Query) -> np.ndarray:
         """The database's scans of the same person: by the brain itself, or by a name that the user gave."""
         named = np.isin(self._names, [person_key(name) for name in query.persons if name]).any(axis=0)
-        recognised = self.database.scans_of_brain(measured, lambda: self._keypoint_brains)
+        recognised = self.database.scans_of_brain(measured, self._brains)
         return np.isin(self.database.people, self.database.people[named | recognised])
 
-    @cached_property
-    def _keypoint_brains(self) -> Brains:
+    def _brains(self, by_thumbnail: bool) -> Brains:
         def sign() -> Arrays:
-            return {
-                name: np.asarray(part) for name, part in arrays_of(self.database.keypoint_brains()).items()
-            }
+            parts = arrays_of(self.database.brains(by_thumbnail))
+            return {name: np.asarray(part) for name, part in parts.items()}
 
-        stored: dict[str, Any] = dict(self._cached(cache.digest("brains", self.database.key), sign))
-        stored["least"] = float(stored["least"])
-        return Brains(**stored)
+        if by_thumbnail not in self._signed:
+            stored: dict[str, Any] = dict(
+                self._cached(cache.digest("brains", self.database.key, by_thumbnail), sign)
+            )
+            self._signed[by_thumbnail] = Brains(**stored | {"least": float(stored["least"])})
+        return self._signed[by_thumbnail]
 
     def _training_rows(self, own: np.ndarray) -> np.ndarray:
         """Everyone but the folds that hold the scan's own person, so a batch needs at most ten models."""

@@ -111,7 +111,7 @@ def measure(
     items = [(source, (scanners or {}).get(n)) for n, source in enumerate(sources)]
     limit = cache.size_limit()
     for done, result in enumerate(run.map(job, items, "Measuring scans")):
-        if run.cache and done % 500 == 0:
+        if run.cache and done % 500 == 499:
             cache.trim(limit)
         yield result
     if run.cache:
