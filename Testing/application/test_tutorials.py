@@ -1,7 +1,7 @@
 import pytest
 
 STEPS = {
-    "hmax": ("demo", "train", "explore", "layer", "study", "batch", "chance", "adjusted"),
+    "hmax": ("demo", "train", "explore", "layer", "study", "batch", "calibrate", "chance", "adjusted"),
     "keypoints": ("build", "explore", "number", "alignment", "study", "batch", "model", "files"),
 }
 

@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -80,13 +81,9 @@ def hmax():
     for method in ("default", "paper"):
         model = api.train_hmax(pet.subset(range(60)), "group", atlas, settings=api.HmaxSettings(method))[0]
         model.save(WORK / "model")
-        normalised, extract = (
-            model.space.image(place(scan, model.reference)),
-            model.measurer.extractors["features"],
-        )
-        row(
-            f"BrainHMAX features of one scan, {method}", best_time(lambda: extract(normalised, CORES)), theirs
-        )
+        normalised, published = model.space.image(place(scan, model.reference)), model.measurer.published
+        extract = partial(published["features"], threads=CORES) if published else model.space.lattice.features
+        row(f"BrainHMAX features of one scan, {method}", best_time(lambda: extract(normalised)), theirs)
         seconds = command("hmax", "predict", WORK / "model", *pet.files[60:], "--out", WORK / "predicted")
         row(f"`hmax predict` of 60 scans with maps, per scan, {method}", seconds / 60, theirs)
 

@@ -33,6 +33,7 @@ def brains(random, count):
 
 class PlainFeatures:
     module, is_amount, recipe, grid = "BrainHMAX", True, Recipe(None), Grid((6, 10, 10), np.eye(4))
+    is_standardised = False
 
     def quality(self, measured):
         return quality_row({})

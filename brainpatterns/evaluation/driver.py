@@ -109,7 +109,10 @@ def _test_chosen(
         outputs,
         reference.template if reference else None,
     )
-    findings.familiar = familiar
+    findings.familiar, findings.standard = (
+        familiar,
+        features.recipe.standard if features.is_standardised else None,
+    )
     findings.half_intervals = None if study.label.classes else half_intervals
     findings.maps = [
         (name, kind.drawn(field, features.grid))

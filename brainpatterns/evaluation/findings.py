@@ -19,6 +19,7 @@ from brainpatterns.io.writing import write_volume
 from brainpatterns.model.metrics import delong, scored_rows, summarise
 from brainpatterns.model.result import MapKind
 from brainpatterns.model.traits import confound_warnings, group_table
+from brainpatterns.preprocess.standards import Standard
 from brainpatterns.progress import Log
 from brainpatterns.reports.paragraph import methods_paragraph
 from brainpatterns.tables import Table
@@ -42,6 +43,8 @@ class Findings:
         Of the methods and baselines. The other outputs are the paper's feature sets.
     half_intervals
         For a numeric label, half of each row's 90% interval.
+    standard
+        How scanners were made to look alike for the chosen method, if they were.
     familiar
         For each tested row, whether its image quality was like that of its fold's training scans.
     maps, map_kind, background
@@ -73,6 +76,7 @@ class Findings:
     outputs: dict[str, np.ndarray] = field(default_factory=dict)
     titles: dict[str, str] = field(default_factory=dict)
     half_intervals: np.ndarray | None = None
+    standard: Standard | None = None
     familiar: dict[int, bool | None] = field(default_factory=dict)
     permutation_p: float | None = None
     maps: list[tuple[str, Volume]] = field(default_factory=list)
@@ -122,6 +126,7 @@ class Findings:
             "method": self.method,
             "label": self.label.to_json(),
             "design": study.design,
+            "within": sample.site_column if len(np.unique(sample.sites[sample.rows])) > 1 else None,
             "sample": {"scans": len(sample.rows), "people": len(np.unique(sample.people[sample.rows]))},
             "methods": self._method_metrics(),
             "subgroups": subgroups,
@@ -133,7 +138,7 @@ class Findings:
         }
         self.log.notes.append(f"The study has {sample.size(sample.rows)}.")
         self.metrics["methods_paragraph"] = methods_paragraph(
-            self.metrics, self.settings, options.record(), self.modality
+            self.metrics, self.settings, options.record(), self.modality, self.standard
         )
         self._drop_noise()
 

@@ -78,12 +78,15 @@ class InSpace:
 
     module: ClassVar = "BrainHMAX"
     is_amount: ClassVar = True
-    is_standardised: ClassVar[bool] = True
     space: Space
 
     @property
     def recipe(self) -> Recipe:
         return self.space.recipe
+
+    @property
+    def is_standardised(self) -> bool:
+        return self.recipe.standard is not None
 
     @property
     def grid(self) -> Grid:
@@ -132,8 +135,11 @@ class LatticeFeatures(InSpace):
 class TemplateFeatures(InSpace):
     """As published: each template's C2 score."""
 
-    is_standardised: ClassVar = False
     templates: Templates
+
+    @property
+    def is_standardised(self) -> bool:
+        return False
 
     @cached_property
     def measurer(self) -> HmaxMeasurer:

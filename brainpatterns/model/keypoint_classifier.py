@@ -155,7 +155,8 @@ class KeypointClassifier:
             stored: dict[str, Any] = dict(
                 self._cached(cache.digest("brains", self.database.key, by_thumbnail), sign)
             )
-            self._signed[by_thumbnail] = Brains(**stored | {"least": float(stored["least"])})
+            stored["least"] = float(stored["least"])
+            self._signed[by_thumbnail] = Brains(**stored)
         return self._signed[by_thumbnail]
 
     def _training_rows(self, own: np.ndarray) -> np.ndarray:

@@ -45,7 +45,7 @@ MEASURES = {
     "lesion": Measure(12.0, 0.0, "", "a large part unlike any class (a resection or a mass)"),
     "keypoints": Measure(0.15, 0.0, "fewer keypoints", "more keypoints"),
     "fine_keypoints": Measure(0.05, 0.0, "fewer fine keypoints (blur)", "more fine keypoints"),
-    "bright_keypoints": Measure(0.05, 0.0, "fewer bright keypoints", "more bright keypoints"),
+    "bright_keypoints": Measure(0.13, 0.0, "fewer bright keypoints", "more bright keypoints"),
 }
 
 

@@ -6,8 +6,13 @@ from typing import Any
 from brainpatterns.cohort.people import scans_of_people
 from brainpatterns.learning.permutation import PERMUTATIONS
 from brainpatterns.learning.ridge import FOLDS
+from brainpatterns.preprocess.standards import Standard, T1Standard
 from brainpatterns.text import listing
 
+_STANDARDISED = (
+    "Their shading was removed, their sharpness and grey-white contrast were matched to the cohort's, and a "
+    "smooth warp refined their alignment."
+)
 _RIDGE = (
     "The label was learned by kernel ridge regression. The weight of each kind of feature, the penalty, and "
     "whether a sparse regression replaced it were chosen among the training people alone."
@@ -15,7 +20,11 @@ _RIDGE = (
 
 
 def methods_paragraph(
-    metrics: Mapping[str, Any], settings: Mapping[str, Any], options: Mapping[str, Any], modality: str
+    metrics: Mapping[str, Any],
+    settings: Mapping[str, Any],
+    options: Mapping[str, Any],
+    modality: str,
+    standard: Standard | None,
 ) -> str:
     label, has_scans = metrics["label"], modality != "unknown"
     target = f"classes {listing(label['classes'], 20)}" if label["classes"] else "a number"
@@ -26,8 +35,14 @@ def methods_paragraph(
         *_selection(settings, options),
         "Scans that were not aligned to the cohort's mean brain already were registered to it affinely."
         * has_scans,
-        _hmax(settings) if metrics["module"] == "BrainHMAX" else _keypoints(settings),
+        _STANDARDISED * isinstance(standard, T1Standard),
+        _hmax(settings, standard) if metrics["module"] == "BrainHMAX" else _keypoints(settings, standard),
+        "Copies of training scans by simulated scanners were held to their originals' scores."
+        * bool(standard),
+        f'Only people with the same "{metrics["within"]}" were compared.'
+        * bool(metrics["within"] and metrics["method"] == "default"),
         _calibration(bool(label["classes"]), options["adjust"], metrics["method"] == "default"),
+        "Scans whose image quality was unlike that of the training scans were given less certain answers.",
         f"The design was: {metrics['design'][0].lower()}{metrics['design'][1:]}. No person had scans on "
         "both sides of a split.",
         "AUC intervals are Newcombe's score intervals on the number of people"
@@ -55,7 +70,7 @@ def _selection(settings: Mapping[str, Any], options: Mapping[str, Any]) -> list[
     ]
 
 
-def _hmax(settings: Mapping[str, Any]) -> str:
+def _hmax(settings: Mapping[str, Any], standard: Standard | None) -> str:
     regions = f"in {listing(settings['regions'], 200)}" if settings["regions"] else "throughout the brain"
     level = listing(settings["normalise_to"], 200) or "the whole brain"
     start = f"They were resampled to 2 mm, with intensities relative to {level}."
@@ -63,7 +78,7 @@ def _hmax(settings: Mapping[str, Any]) -> str:
         return (
             f"{start} Features were local maxima of intensity and contrast, and rectified Gabor "
             "responses, on a "
-            f"mirrored 6 mm lattice {regions}. {_RIDGE}"
+            f"mirrored 6 mm lattice {regions}{_and_shifts(standard)}. {_RIDGE}"
         )
     classifier = "logistic regression" if settings["classifier"] == "logistic" else "a neural network"
     return (
@@ -74,7 +89,13 @@ def _hmax(settings: Mapping[str, Any]) -> str:
     )
 
 
-def _keypoints(settings: Mapping[str, Any]) -> str:
+def _keypoints(settings: Mapping[str, Any], standard: Standard | None) -> str:
+    if standard:
+        return (
+            "Features were the density, curvature and intensity of the difference of Gaussians' "
+            "extrema, on a "
+            f"mirrored 9 mm lattice{_and_shifts(standard)}. {_RIDGE}"
+        )
     if settings["method"] == "default":
         return (
             f"Features were the density and shape of 3D SIFT-Rank keypoints on a mirrored lattice. {_RIDGE}"
@@ -87,6 +108,10 @@ def _keypoints(settings: Mapping[str, Any]) -> str:
         "that minimised "
         f"Fisher's exact p, and the neighbours' classes were counted over {counted}."
     )
+
+
+def _and_shifts(standard: Standard | None) -> str:
+    return ", and the warp's shifts" * isinstance(standard, T1Standard)
 
 
 def _calibration(has_classes: bool, covariates: list[str], is_default: bool) -> str:

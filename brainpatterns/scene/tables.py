@@ -16,7 +16,7 @@ def put_table(
 ) -> Node:
     content = vtk.vtkTable()
     for heading, cells in table.items():
-        if any(isinstance(cell, str) or cell is None for cell in cells):
+        if any(isinstance(cell, str | bool) or cell is None for cell in cells):
             column = vtk.vtkStringArray()
             for cell in cells:
                 column.InsertNextValue(f"{cell:.3g}" if isinstance(cell, float) else _text(cell))

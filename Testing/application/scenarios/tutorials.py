@@ -174,6 +174,38 @@ def hmax_batch():
     batch(opened("BrainHMAX"))
 
 
+def calibrate(panel, suffix):
+    """To a site whose scans are shaded. Leaves the first model chosen."""
+    parameter = panel.widget.logic.model_parameter
+    shared, table = panel.parameters.getValue(parameter), FOLDER / "local.csv"
+    for number in range(1, 10, 2):
+        node = slicer.util.loadVolume(
+            Path(panel.parameters.table).with_name("scans") / f"sim00{number}.nii.gz"
+        )
+        voxels = slicer.util.arrayFromVolume(node)
+        voxels *= np.linspace(0.7, 1.3, len(voxels))[:, None, None]
+        slicer.util.saveNode(node, str(FOLDER / f"local{number}.nii"))
+        if number < 9:
+            slicer.mrmlScene.RemoveNode(node)
+    table.write_text("\n".join(["file,group", *(f"local{number}.nii,control" for number in (1, 3, 5, 7))]))
+    panel.choose("scan", node)
+    panel.press("classify_button")
+    assert "is unfamiliar" in panel.ui.sentence.text and "more shading" in panel.ui.remarks.text
+    panel.fill(local_table=table, calibrated_file=FOLDER / "local")
+    assert "4 scans of 4 people" in panel.press("calibrate_button")
+    assert panel.parameters.getValue(parameter) == str(FOLDER / f"local{suffix}")
+    assert "Calibrated on" in panel.ui.card.text
+    panel.press("classify_button")
+    assert "unfamiliar" not in panel.ui.sentence.text
+    slicer.mrmlScene.RemoveNode(node)
+    panel.choose("scan", "Demo patient")
+    panel.fill(**{parameter: shared})
+
+
+def hmax_calibrate():
+    calibrate(opened("BrainHMAX"), ".bphmax")
+
+
 def hmax_chance():
     panel = opened("BrainHMAX")
     panel.ui.shuffle.checked = True
@@ -236,8 +268,18 @@ def keypoints_number():
     assert "The estimated loss is" in panel.ui.sentence.text
     panel.ui.folds.value = 4
     assert "mean absolute error" in panel.press("group_maps_button")
-    assert plotted() == ["held-out scans", "exact"]
-    panel.fill(study_folder=FOLDER / "study")
+    assert plotted() == ["scans", "exact"]
+    table = Path(panel.parameters.table)
+    table.with_name("few.csv").write_text("\n".join(table.read_text().splitlines()[:4]))
+    panel.fill(
+        study_folder=FOLDER / "study", batch_file=table.with_name("few.csv"), batch_output=FOLDER / "few"
+    )
+    assert "The bias is" in panel.press("batch_button")
+    assert (
+        panel.parameters.shown_plot.GetName() == "KeypointKDE batch estimates"
+        and len(panel.column("gap")) == 3
+    )
+    assert set(panel.column("familiar")) <= {"True", "False"}
     panel.ui.label.currentText = "group"
     assert panel.ui.labelSummary.text == "control (16), patient (16)"
 
@@ -279,7 +321,9 @@ def keypoints_model():
     assert panel.ui.evaluate_button.text == "Evaluate (needs a database)"
     panel.press("classify_button")
     assert panel.ui.sentence.text == sentence
+    calibrate(panel, ".bpkde")
     panel.fill(database=database)
+    assert panel.ui.calibrate_button.text == "Calibrate (needs a model)"
     assert panel.ui.label.isVisible() and not panel.ui.card_group.isVisible()
 
 
@@ -310,6 +354,7 @@ run(
     hmax_layer,
     hmax_study,
     hmax_batch,
+    hmax_calibrate,
     hmax_chance,
     hmax_adjusted,
     keypoints_build,
