@@ -107,12 +107,9 @@ class Calibration:
             noise = _spread(np.vstack([own - own.mean(axis=0) for own in by_class]))
         else:
             errors, noise = linear - values[:, None], float(self.half_interval) / _Z_INTERVAL
-            spread = linear[:, 0] - linear.mean()
-            gain -= (
-                spread
-                @ errors[:, 0]
-                / (spread @ spread + (noise / _GAIN_SPREAD) ** 2 * len(scores) / people + 1e-12)
-            )
+            centred = linear[:, 0] - linear.mean()
+            penalty = (noise / _GAIN_SPREAD) ** 2 * len(scores) / people
+            gain -= centred @ errors[:, 0] / (centred @ centred + penalty or 1)
         bias = errors.mean(axis=0)
         likely = np.fmax(self.slope * self.scanner_spread, _spread(bias[None])) ** 2
         shift = bias * likely / (likely + noise**2 / people or 1)

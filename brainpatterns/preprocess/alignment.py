@@ -108,10 +108,8 @@ def place(scan: Volume, reference: Reference, transform: np.ndarray | None = Non
     """
     check_extent(scan)
     target, quick = reference.target, quick_copy(scan)
-    to_scan, working = (
-        np.eye(4) if transform is None else _inverse(transform),
-        cache(lambda: working_copy(scan)),
-    )
+    working = cache(lambda: working_copy(scan))
+    to_scan = np.eye(4) if transform is None else _inverse(transform)
     fit, unseen = reference.fit_measure.measure(quick, to_scan), reference.cut_finder.find(scan, to_scan)
     if transform is None and not (
         fit.acceptable and _offset(quick, to_scan, unseen, target) <= reference.tolerance
@@ -137,12 +135,8 @@ def place(scan: Volume, reference: Reference, transform: np.ndarray | None = Non
                 f"Correct its position and size, or {_AUTOMATIC}."
             )
     has_head = target.shows_head(quick, to_scan)
-    outline = (
-        target.outline(working(), to_scan)
-        if has_head and (target.is_t1 or not reference.whole_head)
-        else None
-    )
     moved, stripped = not np.array_equal(to_scan, np.eye(4)), has_head and not reference.whole_head
+    outline = target.outline(working(), to_scan) if stripped or (has_head and target.is_t1) else None
     return Placement(scan, to_scan, fit.pattern, moved, has_head, outline, stripped, unseen)
 
 

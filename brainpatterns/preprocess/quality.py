@@ -13,7 +13,7 @@ from brainpatterns.preprocess.registration import Target
 # FDG and perfusion leave the pons at 0.4 to 0.8 of the brightest tissue. Tracers that bind to glia or to
 # white matter bring it to 1 or more.
 BRIGHT_PONS = 0.9
-_LESION_RATIO = 0.6  # of the intensity that the mean brain has there, or its inverse
+_THINNEST_LESION_MM = 5.0  # a Gaussian, which wide sulci do not survive
 
 
 class Measure(NamedTuple):
@@ -37,12 +37,12 @@ class Measure(NamedTuple):
 MEASURES = {
     "shading": Measure(0.04, np.inf, "less shading", "more shading"),
     "contrast": Measure(0.25, 1.5, "less grey-white contrast", "more grey-white contrast"),
-    "sharpness": Measure(0.1, 1.1, "more blur", "sharper or noisier detail"),
-    "slice_blur": Measure(0.15, 2.0, "thinner slices", "more blur along one axis (thick slices)"),
+    "sharpness": Measure(0.1, 0.6, "more blur", "sharper or noisier detail"),
+    "slice_blur": Measure(0.15, 1.5, "thinner slices", "more blur along one axis (thick slices)"),
     "resolution": Measure(0.2, 1.2, "more blur", "sharper or noisier detail"),
     "pons": Measure(0.2, np.inf, "less uptake in the pons", "more uptake in the pons"),
     "fit": Measure(0.15, np.inf, "a poorer fit to the mean brain", ""),
-    "lesion": Measure(12.0, 0.0, "", "a large part unlike any class (a resection or a mass)"),
+    "lesion": Measure(5.0, 0.0, "", "a large part unlike any class (a resection or a mass)"),
     "keypoints": Measure(0.15, 0.0, "fewer keypoints", "more keypoints"),
     "fine_keypoints": Measure(0.05, 0.0, "fewer fine keypoints (blur)", "more fine keypoints"),
     "bright_keypoints": Measure(0.13, 0.0, "fewer bright keypoints", "more bright keypoints"),
@@ -76,12 +76,13 @@ class Survey:
     def small(image: Volume) -> Volume:
         return blur(image, 3.0, 4.0)
 
-    def lesion(self, small: Volume) -> float:
-        """The millilitres near the surface that are far darker or brighter than the mean brain."""
-        ratio = small.array[self._shell] / self._mean.array[self._shell]
-        usual = np.median(ratio)
-        odd = (ratio < _LESION_RATIO * usual) | (ratio > usual / _LESION_RATIO)
-        return float(odd.sum() * small.grid.spacing.prod() / 1000)
+    def lesion(self, small: Volume, darkest: float) -> float:
+        """The millilitres near the surface with under `darkest` of the usual level, or over its inverse."""
+        ratio = small.array / np.maximum(self._mean.array, 0.1)
+        usual = np.median(ratio[self._shell])
+        odd = self._shell & ((ratio < darkest * usual) | (ratio > usual / darkest))
+        solid = soften(odd, small.affine, _THINNEST_LESION_MM) > 0.5
+        return float(solid.sum() * small.grid.spacing.prod() / 1000)
 
     def brightest(self, small: Volume) -> float:
         """The level of the brightest tissue, which disease spares."""

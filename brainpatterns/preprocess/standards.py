@@ -23,6 +23,8 @@ from brainpatterns.preprocess.sharpness import (
 from brainpatterns.preprocess.warp import Warp
 
 _COMMON_BLUR = 0.35  # a FWHM of 2.8 mm, which hides the finest detail, where scanners differ most
+# Shares of the usual intensity. Dementia alone can halve the uptake.
+_T1_CAVITY, _EMISSION_CAVITY = 0.65, 0.35
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +75,7 @@ class T1Standard:
             "contrast": float(np.log(contrast)),
             "sharpness": float(blur.mean()),
             "slice_blur": float(np.ptp(blur)),
-            "lesion": survey.lesion(survey.small(image)),
+            "lesion": survey.lesion(survey.small(image), _T1_CAVITY),
         }
         return Standardised(image, quality, reference.warp_target.warp_of(image))
 
@@ -91,7 +93,7 @@ class EmissionStandard:
         quality = {
             "resolution": survey.resolution(small),
             "pons": survey.pons(small),
-            "lesion": survey.lesion(small),
+            "lesion": survey.lesion(small, _EMISSION_CAVITY),
         }
         image = placed.array * (reference.shown / np.float32(survey.brightest(small)))
         return Standardised(Volume(image, placed.affine, placed.name), quality)
