@@ -156,8 +156,7 @@ class Sample:
                 f'The classes of "{self.label.name}" do not overlap in "{covariate.name}", so no '
                 "adjustment can "
                 "tell its effect from theirs. Add people who are alike in it, or leave it out of "
-                f"{options.ADJUST} "
-                "and expect the model to learn it."
+                f"{options.ADJUST}."
             )
         self._check_something_is_left(Covariates((covariate,)))
 

@@ -136,7 +136,9 @@ def place(scan: Volume, reference: Reference, transform: np.ndarray | None = Non
             )
     has_head = target.shows_head(quick, to_scan)
     moved, stripped = not np.array_equal(to_scan, np.eye(4)), has_head and not reference.whole_head
-    outline = target.outline(working(), to_scan) if stripped or (has_head and target.is_t1) else None
+    outline = None
+    if stripped or (has_head and target.is_t1):
+        outline = target.outline(target.shaded_alike(working(), to_scan), to_scan)
     return Placement(scan, to_scan, fit.pattern, moved, has_head, outline, stripped, unseen)
 
 

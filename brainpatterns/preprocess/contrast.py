@@ -15,7 +15,6 @@ from brainpatterns.preprocess.sharpness import INTERIOR
 # atrophy as much as the scanner, and matching them erases age.
 _QUANTILES = (0.45, 0.85)
 _GAMMAS = (0.25, 4.0)
-_POWERS = np.array([powers for powers in itertools.product(range(4), repeat=3) if sum(powers) <= 3])
 _STEP = 3  # voxels between the places at which shading is measured
 
 
@@ -27,22 +26,36 @@ def without_shading(image: np.ndarray, depth: np.ndarray) -> tuple[np.ndarray, f
         windows = sliding_window_view(bright, 5, axis)[(slice(None),) * axis + (slice(None, None, _STEP),)]
         bright = np.maximum.reduce([windows[..., offset] for offset in range(5)])
     used = _tissue(*(array[::_STEP, ::_STEP, ::_STEP] for array in (image, depth)))
-    powers = [np.vander(np.linspace(-1, 1, length), 4, increasing=True) for length in image.shape]
+    field, spread = smooth_field(image.shape, _STEP * np.argwhere(used), bright[used], degree=3)
+    return image / field, spread
+
+
+def smooth_field(
+    shape: tuple[int, ...], voxels: np.ndarray, levels: np.ndarray, degree: int
+) -> tuple[np.ndarray, float]:
+    """The exponential of a polynomial that fits the levels at some voxels, and that polynomial's spread."""
+    exponents = np.array(
+        [each for each in itertools.product(range(degree + 1), repeat=3) if sum(each) <= degree]
+    )
+    places = 2 * voxels / np.subtract(shape, 1) - 1
     design = np.prod(
-        [powers[axis][_STEP * index][:, _POWERS[:, axis]] for axis, index in enumerate(np.nonzero(used))],
+        [
+            np.vander(along, degree + 1, True)[:, own]
+            for along, own in zip(places.T, exponents.T, strict=True)
+        ],
         axis=0,
     )
-    logs, weights = np.log(bright[used]), np.ones(len(design))
+    logs, weights = np.log(levels), np.ones(len(design))
     for _ in range(4):  # Cauchy weights, so that ventricles and lesions do not pull
         weighted = design.T * weights
         terms = np.linalg.lstsq(weighted @ design, weighted @ logs, rcond=None)[0]
         fitted = design @ terms
         weights = 1 / (1 + ((logs - fitted) / (2.5 * np.median(np.abs(logs - fitted)) + 1e-6)) ** 2)
-    cube = np.zeros((4, 4, 4))
-    cube[tuple(_POWERS.T)] = terms
+    cube = np.zeros((degree + 1,) * 3)
+    cube[tuple(exponents.T)] = terms
+    field = multiply_axes(cube, [np.vander(np.linspace(-1, 1, length), degree + 1, True) for length in shape])
     # A polynomial runs away outside the brain.
-    field = np.clip(multiply_axes(cube, powers), float(fitted.min()) - 0.2, float(fitted.max()) + 0.2)
-    return image / np.exp(field), float(fitted.std())
+    return np.exp(np.clip(field, float(fitted.min()) - 0.2, float(fitted.max()) + 0.2)), float(fitted.std())
 
 
 def contrast_of(image: np.ndarray, depth: np.ndarray) -> tuple[float, float]:

@@ -17,6 +17,7 @@ from brainpatterns.errors import MisfitError
 from brainpatterns.geometry.resample import blur, coarsen, cropped, resample, sample
 from brainpatterns.geometry.volume import Grid, Volume, apply_affine
 from brainpatterns.preprocess.brain import find_brain, grow, has_bright_core, outline_t1, soften, tissue_level
+from brainpatterns.preprocess.contrast import smooth_field
 
 SEARCH_SPACING = 8.0
 SEARCH_PITCHES = (-40, -20, 0, 20, 40)
@@ -193,11 +194,11 @@ class Target:
 
     def register(self, scan: Volume) -> Iterator[np.ndarray]:
         """Transforms that may align a scan's `working_copy`, the likeliest first."""
-        limit = BRIGHTEST * tissue_level(scan.array[::2, ::2, ::2])
-        scan = Volume(np.minimum(scan.array, limit), scan.affine)
+        whole, scan = scan, _capped(scan)
         transform = found = self._search(scan)
         for level in (self.quick_inside, self.fine_inside):
             transform = level.refine(level.prepare(scan), transform, 15, 0.02)
+            scan = _capped(self.shaded_alike(whole, transform))
         yield self.polish(scan, transform)
         # Where part of the brain is blank, the cut passes for its surface and squeezes it. Look past that.
         smooth = self.quick.prepare(scan)
@@ -213,6 +214,20 @@ class Target:
             shift = _shift(scan.grid.to_world(np.argwhere(brain).mean(axis=0)) - centre)
             starts = [shift @ pose((pitch, 0, 0), 0.93, centre) for pitch in SEARCH_PITCHES]
             yield self.polish(scan, self.quick.refine(quick, self.quick.best(quick, starts), 20, 0.05))
+
+    def shaded_alike(self, scan: Volume, transform: np.ndarray) -> Volume:
+        """A nearly aligned T1 scan with the mean's shading. A dim cortex would pass for a smaller brain."""
+        if not self.is_t1:
+            return scan
+        level = self.quick_inside
+        points = apply_affine(transform, level.points)
+        values, inside = sample(level.prepare(scan), points)
+        used = (inside == 1) & (values > 0.1 * values.mean()) & (level.values > 0.3)
+        if used.mean() < 0.5:
+            return scan
+        ratios = values[used] / level.values[used]
+        field = smooth_field(scan.array.shape, scan.grid.to_voxels(points[used]), ratios, degree=4)[0]
+        return Volume(scan.array / field, scan.affine, scan.name)
 
     def polish(self, scan: Volume, transform: np.ndarray) -> np.ndarray:
         """Finish a nearly right transform, using the brain's surface too."""
@@ -300,6 +315,10 @@ def working_copy(scan: Volume) -> Volume:
         return copy
     occupied = copy.array > 0.2 * tissue_level(copy.array[::2, ::2, ::2])
     return cropped(copy, occupied, 24.0) if occupied.any() else copy
+
+
+def _capped(scan: Volume) -> Volume:
+    return Volume(np.minimum(scan.array, BRIGHTEST * tissue_level(scan.array[::2, ::2, ::2])), scan.affine)
 
 
 def _without_unit(volume: Volume) -> Volume:
