@@ -92,6 +92,20 @@ def test_an_aligned_scan_is_left_exactly_alone(reference):
     np.testing.assert_array_equal(placement.on_grid(GRID).array, brain(20, 0.4).array)
 
 
+def test_strong_shading_changes_neither_where_a_head_is_placed_nor_how_it_is_stripped(reference):
+    where = HEAD_GRID.to_world(np.moveaxis(np.indices(HEAD_GRID.shape), 0, -1))
+    field = 0.4 + 1.2 * np.exp(-np.sum((where - [0, 0, -25]) ** 2, axis=-1) / 5000)
+    plain, shaded = (
+        place(
+            moved(Volume(head(20).array * np.float32(by), HEAD_GRID.affine), motion(shift=(12, -7, 5))),
+            reference,
+        )
+        for by in (1, field)
+    )
+    assert error(shaded.to_scan, plain.to_scan) < 0.7
+    assert shaded.outline.array.sum() == pytest.approx(plain.outline.array.sum(), rel=0.02)
+
+
 def test_an_aligned_scan_does_not_need_simpleitk():
     code = (
         "import sys; from brainpatterns.demo import phantom;"

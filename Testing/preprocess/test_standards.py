@@ -88,17 +88,6 @@ def test_what_a_scanner_adds_is_measured_and_mostly_taken_away(model, measure, s
     assert np.median(np.abs(other.image.array - plain.image.array)[inside]) < 0.5 * before
 
 
-def test_strong_shading_does_not_change_where_a_scan_is_placed(model):
-    moved = replace(SCAN, affine=SCAN.affine + np.outer([12, -7, 5, 0], [0, 0, 0, 1]))
-    field = 0.4 + 1.2 * np.exp(-np.sum((WHERE - [0, 0, -25]) ** 2, axis=-1) / 5000)
-    plain, shaded = (
-        model.recipe.prepare(replace(moved, array=(by * SCAN.array).astype(np.float32)), Reading())
-        for by in (1, field)
-    )
-    points = model.reference.target.fine.points
-    assert np.linalg.norm(shaded.scan_points(points) - plain.scan_points(points), axis=1).mean() < 0.7
-
-
 def test_a_warp_follows_a_smooth_displacement_and_can_be_undone(model):
     shift = 2.5 * np.sin(WHERE[..., 1] / 40)  # in mm to the right, by how far forward
     voxels = np.indices(SCAN.array.shape).astype(float)

@@ -13,7 +13,7 @@ INTERVAL = 0.9
 EVEN_ODDS_Z = 3.0  # held-out scores that follow the label by this many standard errors count half
 _Z_INTERVAL = float(special.ndtri((1 + INTERVAL) / 2))
 _NEW_IN_SHIFTS = 0.85  # the rest of what a simulated scanner does is noise that held-out errors have too
-_GAIN_SPREAD = 0.1  # by how much sites are expected to differ in the scale of a number
+_GAIN_SPREAD = 0.15  # by how much sites are expected to differ in the scale of a number
 _PRIOR_PEOPLE = 10  # what the training cohort's errors count for beside a few local ones
 
 

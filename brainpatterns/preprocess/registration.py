@@ -216,8 +216,8 @@ class Target:
             yield self.polish(scan, self.quick.refine(quick, self.quick.best(quick, starts), 20, 0.05))
 
     def shaded_alike(self, scan: Volume, transform: np.ndarray) -> Volume:
-        """A nearly aligned T1 scan with the mean's shading. A dim cortex would pass for a smaller brain."""
-        if not self.is_t1:
+        """A nearly aligned T1 head with the mean's shading, lest a dim cortex be stripped with the skull."""
+        if not (self.is_t1 and self.shows_head(scan, transform)):
             return scan
         level = self.quick_inside
         points = apply_affine(transform, level.points)
