@@ -74,21 +74,17 @@ def elsewhere():
 
 
 def calibrated():
-    """Its scans are in the cache after the first draw, so more workers would only cost their start."""
+    """Calibrating moves every estimate alike, so the other people need predicting only once."""
     local = OTHER.subset(np.flatnonzero(np.array(OTHER.columns["site"]) == "Novosibirsk"))
     for model in models("age"):
-        random, figures = np.random.default_rng(0), []
-        for drawn in (random.permutation(len(local)) for _ in range(30)):
-            done = batch(
-                api.calibrate(model, local.subset(drawn[:10]), run=ALONE)[0],
-                local.subset(drawn[10:]),
-                run=ALONE,
+        random, gaps, figures = np.random.default_rng(0), np.array(batch(model, local).table["gap"]), []
+        for drawn in (random.permutation(len(local)) for _ in range(200)):
+            after = api.calibrate(model, local.subset(drawn[:10]), run=ALONE)[0].estimator.calibration
+            errors = gaps[drawn[10:]] + after.intercept - model.estimator.calibration.intercept
+            figures.append(
+                [abs(errors.mean()), np.abs(errors).mean(), np.mean(np.abs(errors) <= after.half_interval)]
             )
-            own, familiar = done.metrics, np.mean(done.table["familiar"])
-            figures.append([abs(own["bias"]), own["mae"], own["interval_coverage"], familiar])
-        print(
-            model.card.module, "absolute bias, error, coverage, familiar:", np.mean(figures, axis=0).round(2)
-        )
+        print(model.card.module, "absolute bias, error and coverage:", np.mean(figures, axis=0).round(2))
 
 
 def familiarity():

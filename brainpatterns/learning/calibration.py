@@ -13,7 +13,6 @@ INTERVAL = 0.9
 EVEN_ODDS_Z = 3.0  # held-out scores that follow the label by this many standard errors count half
 _Z_INTERVAL = float(special.ndtri((1 + INTERVAL) / 2))
 _NEW_IN_SHIFTS = 0.85  # the rest of what a simulated scanner does is noise that held-out errors have too
-_GAIN_SPREAD = 0.15  # by how much sites are expected to differ in the scale of a number
 _PRIOR_PEOPLE = 10  # what the training cohort's errors count for beside a few local ones
 
 
@@ -98,18 +97,15 @@ class Calibration:
     def moved_to(self, scores: np.ndarray, values: np.ndarray, people: int) -> "Calibration":
         """For another site, from the scores and labels of a few `people`'s scans there.
 
-        Their mean error is taken away, as far as it is not luck. A number's scale may change a little too.
+        Their mean error is taken away, as far as it is not luck.
         """
-        linear, gain = self._linear(scores), 1.0
+        linear = self._linear(scores)
         if self.has_classes:
             by_class = np.split(self._linear(self.cohort_scores), np.cumsum(self.class_sizes)[:-1])
             errors = linear - np.array([own.mean(axis=0) for own in by_class])[values.astype(int)]
             noise = _spread(np.vstack([own - own.mean(axis=0) for own in by_class]))
         else:
             errors, noise = linear - values[:, None], float(self.half_interval) / _Z_INTERVAL
-            centred = linear[:, 0] - linear.mean()
-            penalty = (noise / _GAIN_SPREAD) ** 2 * len(scores) / people
-            gain -= centred @ errors[:, 0] / (centred @ centred + penalty or 1)
         bias = errors.mean(axis=0)
         likely = np.fmax(self.slope * self.scanner_spread, _spread(bias[None])) ** 2
         shift = bias * likely / (likely + noise**2 / people or 1)
@@ -117,14 +113,12 @@ class Calibration:
         widening = np.sqrt(
             max((_PRIOR_PEOPLE + scatter) / (_PRIOR_PEOPLE + people - 1), 1) * (1 + 1 / people)
         )
-        slope, intercept = gain * self.slope, gain * self.intercept + (1 - gain) * linear.mean(axis=0) - shift
         return replace(
             self,
-            slope=slope,
-            intercept=intercept,
+            intercept=self.intercept - shift,
             half_interval=self.half_interval * widening,
-            cohort_scores=(self._linear(self.cohort_scores) - intercept) / slope,
-            lean=np.array([values.mean(), gain * self.lean[1]]),
+            cohort_scores=self.cohort_scores + shift / self.slope,
+            lean=np.array([values.mean(), self.lean[1]]),
         )
 
     def _linear(self, scores: np.ndarray) -> np.ndarray:

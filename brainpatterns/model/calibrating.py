@@ -70,13 +70,13 @@ def _corrected(
     before = model.estimator.calibration
     after = before.moved_to(scores, values, len(np.unique(people)))
     if len(model.label.classes) <= 2:
-        change = float(np.mean(after.final_score(scores, 1) - before.final_score(scores, 1)))
+        change = float(after.final_score(scores[0], 1) - before.final_score(scores[0], 1))
         what = (
             f'The log-odds of "{model.label.classes[1]}"'
             if model.label.classes
             else f'Estimates of "{model.label.name}"'
         )
-        log.notes.append(f"{what} change by {change:+.3g} on average.")
+        log.notes.append(f"{what} change by {change:+.3g}.")
     return replace(model, estimator=replace(model.estimator, calibration=after))
 
 

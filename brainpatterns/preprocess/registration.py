@@ -226,7 +226,7 @@ class Target:
         if used.mean() < 0.5:
             return scan
         ratios = values[used] / level.values[used]
-        field = smooth_field(scan.array.shape, scan.grid.to_voxels(points[used]), ratios, degree=4)[0]
+        field = smooth_field(scan.array.shape, scan.grid.to_voxels(points[used]), ratios, degree=2)[0]
         return Volume(scan.array / field, scan.affine, scan.name)
 
     def polish(self, scan: Volume, transform: np.ndarray) -> np.ndarray:
