@@ -11,7 +11,7 @@ from brainpatterns.geometry.volume import Grid, Volume, apply_affine
 from brainpatterns.preprocess.brain import find_brain, litres, soften, tissue_level
 from brainpatterns.preprocess.fit import MOST_MISSING, FitMeasure
 from brainpatterns.preprocess.registration import HEAD_LEVEL, Target, displacement, plausible, quick_copy
-from brainpatterns.preprocess.sharpness import shows_sulci
+from brainpatterns.preprocess.sharpness import are_mri, shows_sulci
 from brainpatterns.progress import Progress, steps
 
 SPACING = 2.0
@@ -108,17 +108,13 @@ def _plain_mean(arrays: list[np.ndarray], grid: Grid) -> Average:
             "The scans' mean is no brain, so they are not aligned with each other. "
             f"Leave out {options.ALREADY_ALIGNED}."
         )
-    whole = Target(mean, brain, by_outline=not _are_mri(arrays, Target(mean, brain)))
+    whole = Target(mean, brain, by_outline=not are_mri(arrays, Target(mean, brain).depth))
     return Average(_trimmed(whole), _keeps_head(whole))
-
-
-def _are_mri(arrays: list[np.ndarray], target: Target) -> bool:
-    return 2 * sum(shows_sulci(array, target.depth) for array in arrays[:3]) >= len(arrays[:3])
 
 
 def _of_its_kind(target: Target, arrays: list[np.ndarray]) -> Target:
     """Amyloid and DaT scans have a bright core as T1 has, but none of its fine detail."""
-    if target.is_t1 and not _are_mri(arrays, target):
+    if target.is_t1 and not are_mri(arrays, target.depth):
         return Target(target.mean, target.brain, by_outline=True)
     return target
 

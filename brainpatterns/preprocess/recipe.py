@@ -13,9 +13,10 @@ from brainpatterns.io.reading import VolumeSource, read_volume
 from brainpatterns.io.storage import Arrays
 from brainpatterns.parallel.jobs import Run
 from brainpatterns.preprocess.alignment import Placement, place
+from brainpatterns.preprocess.brain import has_bright_core
 from brainpatterns.preprocess.intensity import is_z_scored, without_offset
 from brainpatterns.preprocess.reference import Reference, build_reference
-from brainpatterns.preprocess.sharpness import shows_sulci
+from brainpatterns.preprocess.sharpness import are_mri, shows_sulci
 from brainpatterns.preprocess.standards import (
     EmissionStandard,
     Standard,
@@ -24,6 +25,7 @@ from brainpatterns.preprocess.standards import (
     standard_from_json,
     standard_to_json,
 )
+from brainpatterns.progress import steps
 
 _STANDARD_SCANS = 6
 _SURELY_MRI = 0.6  # a sharpness well above that of any cohort that is fitted by outline
@@ -75,17 +77,14 @@ class Recipe:
     def fit(cls, scans: Sequence[Volume], template: Volume | None, run: Run) -> "Recipe":
         """From about a dozen of a cohort's scans, without their labels."""
         reference = build_reference(scans, template, run.progress, run.already_aligned)
+        mean, brain, depth = reference.target.mean, reference.target.brain, reference.target.depth
+        images = _some_brains(scans, reference, run) if has_bright_core(mean, brain) else []
+        # Making the reference blurs its scans, so that a soft T1 cohort may have passed for amyloid.
+        if reference.by_outline and images and are_mri(images, depth):
+            reference = replace(reference, by_outline=False)
         if not reference.target.is_t1:
             return cls(reference, run.average_frames, EmissionStandard())
-        recipe, images = cls(reference, run.average_frames), list[np.ndarray]()
-        for index in [*range(0, len(scans), 2), *range(1, len(scans), 2)]:
-            if len(images) < _STANDARD_SCANS:
-                run.progress("Measuring the scanner", len(images), _STANDARD_SCANS)
-                with suppress(InputError):  # It is reported when the cohort is measured.
-                    images.append(recipe._brain_of(recipe.prepare(scans[index], Reading.of(run))).array)
-        run.progress("Measuring the scanner", _STANDARD_SCANS, _STANDARD_SCANS)
-        standard = T1Standard.fit(images or [reference.target.mean.array], reference)
-        return replace(recipe, standard=standard)
+        return cls(reference, run.average_frames, T1Standard.fit(images or [mean.array], reference))
 
     def read(self, source: VolumeSource, reading: Reading) -> Volume:
         return read_volume(source, average_frames=self.average_frames or reading.average_frames)
@@ -102,7 +101,9 @@ class Recipe:
             # With no image to align to, the scan is taken where it lies, and its keypoints decide the fit.
             return Placement(scan, np.eye(4) if transform is None else np.linalg.inv(transform), 1.0, False)
         placement, depth = place(scan, self.reference, transform), self.reference.target.depth
-        if self.reference.by_outline and shows_sulci(self._brain_of(placement).array, depth, _SURELY_MRI):
+        if self.reference.by_outline and shows_sulci(
+            _brain_of(placement, self.reference).array, depth, _SURELY_MRI
+        ):
             raise MisfitError(
                 f"{scan.name} does not fit the model's reference: it looks like an MRI scan. "
                 "Use a scan of the modality that the model was trained on."
@@ -114,17 +115,12 @@ class Recipe:
     ) -> tuple[Standardised, Standardised | None]:
         """The scan as the default methods see it, and its copy by a simulated scanner if one is asked for."""
         assert self.reference and self.standard
-        reference, standard, placed = self.reference, self.standard, self._brain_of(placement)
+        reference, standard, placed = self.reference, self.standard, _brain_of(placement, self.reference)
         own = standard.apply(placed, reference)
         own.quality["fit"] = placement.fit
         if reading.scanner is None:
             return own, None
         return own, standard.apply(standard.copy(placed, reference.target, reading.scanner), reference)
-
-    def _brain_of(self, placement: Placement) -> Volume:
-        assert self.reference
-        placement = replace(placement, stripped=placement.outline is not None)  # even if the cohort's are not
-        return placement.whole_on(self.reference.template.grid, self.reference)[0]
 
     @property
     def modality(self) -> str:
@@ -156,3 +152,21 @@ class Recipe:
             standard_from_json(stored["standard"]),
             bool(stored["outdated"]),
         )
+
+
+def _brain_of(placement: Placement, reference: Reference) -> Volume:
+    placement = replace(placement, stripped=placement.outline is not None)  # even if the cohort's are not
+    return placement.whole_on(reference.template.grid, reference)[0]
+
+
+def _some_brains(scans: Sequence[Volume], reference: Reference, run: Run) -> list[np.ndarray]:
+    images = list[np.ndarray]()
+    for index in steps(
+        [*range(0, len(scans), 2), *range(1, len(scans), 2)], "Measuring the scanner", run.progress
+    ):
+        with suppress(InputError):  # It is reported when the cohort is measured.
+            if len(images) < _STANDARD_SCANS:
+                images.append(
+                    _brain_of(place(scans[index], reference, Reading.of(run).transform), reference).array
+                )
+    return images

@@ -61,6 +61,11 @@ def shows_sulci(image: np.ndarray, depth: np.ndarray, sharpness: float = _LEAST_
     return bool(is_dark and sharpness_of(spectrum_of(detail)).max() > sharpness)
 
 
+def are_mri(images: list[np.ndarray], depth: np.ndarray) -> bool:
+    """By the first three."""
+    return 2 * sum(shows_sulci(image, depth) for image in images[:3]) >= len(images[:3])
+
+
 def _filtered(image: np.ndarray, losses: list[np.ndarray]) -> np.ndarray:
     """`losses` is the log of how much each frequency is weakened, along each axis."""
     matrices = [_cosines(len(loss)).T * np.exp(-loss) @ _cosines(len(loss)) for loss in losses]
