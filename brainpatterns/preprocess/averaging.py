@@ -192,17 +192,17 @@ def _register_all(scans: list[Volume], target: Target, progress: Progress) -> li
 
 def _average(placed: list[tuple[Volume, np.ndarray]], target: Target) -> Average:
     grid = target.mean.grid
-    count, arrays = np.zeros(grid.shape, np.float32), []
+    total, count = np.zeros((2, *grid.shape), np.float32)
     for scan, transform in placed:
         array = resample(scan, grid, transform).array
         if target.is_t1 and target.shows_head(scan, transform):
             # The cohort then counts as brain-only, and `place` strips its scans likewise.
             array = array * target.outline(scan, transform).array
-        arrays.append(array / tissue_level(array * target.brain))
+        total += array / tissue_level(array * target.brain)
         count += resample(Volume(np.ones_like(scan.array), scan.affine), grid, transform).array
-    mean = Volume(np.sum(arrays, axis=0) / np.maximum(count, 0.5), grid.affine)
+    mean = Volume(total / np.maximum(count, 0.5), grid.affine)
     brain = find_brain(mean) & (target.depth > 0.02)
-    whole = _of_its_kind(Target(mean, brain), arrays)
+    whole = Target(mean, brain)
     return Average(_trimmed(whole), _keeps_head(whole))
 
 

@@ -79,9 +79,8 @@ class Recipe:
         reference = build_reference(scans, template, run.progress, run.already_aligned)
         mean, brain, depth = reference.target.mean, reference.target.brain, reference.target.depth
         images = _some_brains(scans, reference, run) if has_bright_core(mean, brain) else []
-        # Making the reference blurs its scans, so that a soft T1 cohort may have passed for amyloid.
-        if reference.by_outline and images and are_mri(images, depth):
-            reference = replace(reference, by_outline=False)
+        if images:  # Only placed scans show for certain whether a bright core is T1's, or a tracer's.
+            reference = replace(reference, by_outline=not are_mri(images, depth))
         if not reference.target.is_t1:
             return cls(reference, run.average_frames, EmissionStandard())
         return cls(reference, run.average_frames, T1Standard.fit(images or [mean.array], reference))

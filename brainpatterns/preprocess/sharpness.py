@@ -55,8 +55,10 @@ def blur_to_match(spectrum: np.ndarray, sharpness: np.ndarray) -> np.ndarray:
 
 def shows_sulci(image: np.ndarray, depth: np.ndarray, sharpness: float = _LEAST_T1_SHARPNESS) -> bool:
     """Whether it has T1's fine, dark lines. PET is smoother, and its noise is as often bright as dark."""
-    detail = fine_detail(image, depth)
+    detail = fine_detail(image, softened(depth, 30.0))  # a centimetre down, clear of any scalp that is left
     values = detail[detail != 0] / (np.abs(detail).max() or 1)
+    limit = 4 * np.sqrt(np.mean(values**2)) if values.size else 0  # A few bright vessels must not decide.
+    values = np.clip(values, -limit, limit)
     is_dark = bool(values.size) and np.mean(values**3) < _MOST_SKEW * np.mean(values**2) ** 1.5
     return bool(is_dark and sharpness_of(spectrum_of(detail)).max() > sharpness)
 
