@@ -5,7 +5,7 @@ Such a copy is standardised and measured like any scan. The learner is told that
 
 import numpy as np
 
-from brainpatterns.geometry.resample import multiply_axes, resample
+from brainpatterns.geometry.resample import blur, multiply_axes, resample
 from brainpatterns.geometry.volume import Volume
 from brainpatterns.preprocess.brain import soften
 from brainpatterns.preprocess.contrast import without_shading
@@ -13,14 +13,16 @@ from brainpatterns.preprocess.registration import Target, pose
 from brainpatterns.preprocess.sharpness import INTERIOR, blurred, softened
 
 SCANNERS = 75  # at most; a smaller cohort has one for each scan
-_OWN_STRIP_EVERY = 5
 
 
 def t1_copy(scan: Volume, target: Target, scanner: int) -> Volume:
     """Another contrast, skull strip, shading, alignment, resolution and noise."""
-    if scanner % _OWN_STRIP_EVERY == _OWN_STRIP_EVERY - 1:  # what a whole-head scan goes through
-        return Volume(scan.array * target.outline(scan, np.eye(4)).array, scan.affine)
     random, depth = np.random.default_rng(scanner), target.depth
+    # The two commonest changes also come alone, since a learner sees them poorly among all the rest.
+    if scanner % 5 == 4:  # what a whole-head scan goes through
+        return Volume(scan.array * target.outline(scan, np.eye(4)).array, scan.affine)
+    if scanner % 5 == 2:
+        return blur(scan, random.uniform(1.2, 2.0))
     image, brain = without_shading(scan.array, depth)[0], depth > 0.5
     kept = image > 0.1
     image = _other_contrast(image, depth, random) ** np.exp(0.15 * _smooth_field(brain, 4, random))
