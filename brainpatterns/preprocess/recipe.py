@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from brainpatterns.errors import InputError, MisfitError
 from brainpatterns.geometry.volume import Volume
@@ -76,6 +77,11 @@ class Recipe:
     @classmethod
     def fit(cls, scans: Sequence[Volume], template: Volume | None, run: Run) -> "Recipe":
         """From about a dozen of a cohort's scans, without their labels."""
+        with threadpool_limits(1):  # The products are small, and BLAS threads spin on a busy machine.
+            return cls._fit(scans, template, run)
+
+    @classmethod
+    def _fit(cls, scans: Sequence[Volume], template: Volume | None, run: Run) -> "Recipe":
         reference = build_reference(scans, template, run.progress, run.already_aligned)
         mean, brain, depth = reference.target.mean, reference.target.brain, reference.target.depth
         images = _some_brains(scans, reference, run) if has_bright_core(mean, brain) else []

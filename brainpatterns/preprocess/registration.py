@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import fft
 from scipy.spatial.transform import Rotation
+from threadpoolctl import threadpool_limits
 
 from brainpatterns.errors import MisfitError
 from brainpatterns.geometry.resample import blur, coarsen, cropped, resample, sample
@@ -141,7 +142,8 @@ class Target:
     @cached_property
     def depth(self) -> np.ndarray:
         """0.5 on the brain's surface, 0.84 at 4 mm inside and 0.16 at 4 mm outside."""
-        return soften(self.brain, self.mean.affine, 4)
+        with threadpool_limits(1):  # More threads round otherwise, and a worker process has one.
+            return soften(self.brain, self.mean.affine, 4)
 
     # Levels that stay inside the brain work on a whole head, where the scalp would pass for its surface.
 
