@@ -22,7 +22,7 @@ LAYERS = [
     {"parallel", "cohort", "atlas", "demo"},
     {"io"},
     {"geometry"},
-    {"options", "progress", "tables", "text"},
+    {"colours", "options", "progress", "tables", "text"},
     {"errors"},
     {"__init__"},
 ]

@@ -43,7 +43,7 @@ from brainpatterns.model.keypoint_model import KeypointModel
 from brainpatterns.model.keypoint_training import KeypointSettings, train_keypoints
 from brainpatterns.model.loading import load_model
 from brainpatterns.model.predicting import aligned_scan, predict
-from brainpatterns.model.result import Prediction, Verdict
+from brainpatterns.model.result import Comparison, Prediction, Verdict
 from brainpatterns.parallel.jobs import Run
 from brainpatterns.preprocess.alignment import read_transform
 from brainpatterns.progress import Log
@@ -52,11 +52,13 @@ if TYPE_CHECKING:
     from brainpatterns.evaluation.hmax import evaluate_hmax
     from brainpatterns.evaluation.keypoints import evaluate_keypoints
     from brainpatterns.model.scikit import HmaxFeatures, KeypointFeatures, PatternClassifier, PatternRegressor
+    from brainpatterns.reports.scan import write_report
 
-# These bring scikit-learn, which is slow to load and which a prediction never needs.
+# These bring scikit-learn or matplotlib, which are slow to load and which a prediction never needs.
 _ON_FIRST_USE = {
     "evaluate_hmax": "evaluation.hmax",
     "evaluate_keypoints": "evaluation.keypoints",
+    "write_report": "reports.scan",
     **dict.fromkeys(
         ("HmaxFeatures", "KeypointFeatures", "PatternClassifier", "PatternRegressor"), "model.scikit"
     ),
@@ -68,6 +70,7 @@ __all__ = [
     "Cancelled",
     "Card",
     "Cohort",
+    "Comparison",
     "Database",
     "Findings",
     "HmaxFeatures",
@@ -114,6 +117,7 @@ __all__ = [
     "train_keypoints",
     "write_demo_cohort",
     "write_key_file",
+    "write_report",
     "write_volume",
 ]
 

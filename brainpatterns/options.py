@@ -143,7 +143,7 @@ COVARIATES = _words(
     "covariates",
     "--covariate",
     "Covariates",
-    "What an adjusted model needs to know, such as age=71, where no table gives it.",
+    "Such as age=71 sex=F, where no table gives them: for z-scores, and for an adjusted model.",
     "NAME=VALUE",
 )
 
@@ -173,13 +173,17 @@ SEED = _whole("seed", "--seed", "Seed", "Of the folds, subsets and published tem
 
 # BrainHMAX
 REGIONS = _words(
-    "regions", "--regions", "Regions", "Look only in these: names, numbers, alzheimer or nfl.", "REGION"
+    "regions",
+    "--regions",
+    "Regions",
+    "Look only in these: names, numbers, lobes, alzheimer or nfl.",
+    "REGION",
 )
 NORMALISE_TO = _words(
     "normalise_to",
     "--normalise-to",
     "Normalise to",
-    "Regions whose mean intensity is taken as 1, in place of the whole brain's.",
+    "Regions whose mean intensity is taken as 1, such as cerebellum, in place of spared tissue's.",
     "REGION",
 )
 OTHER_REGIONS = _words(
@@ -214,8 +218,9 @@ FDR = Option(
 )
 
 # Batches
-MAPS = _switch("maps", "--no-maps", "Maps", "Write each scan's map.", default=True)
-TABLES = _switch("tables", "--tables", "Tables", "Write each scan's regions and templates, or keypoints.")
+MAPS = _switch("maps", "--no-maps", "Maps", "Write each scan's maps.", default=True)
+TABLES = _switch("tables", "--tables", "Tables", "Write each scan's tables of regions and more.")
+REPORT = _switch("report", "--report", "Pages", "Write a page for each scan, to read or print.")
 ALIGNED = _switch("aligned", "--save-aligned", "Aligned scans", "Write each aligned scan, and the reference.")
 TRANSFORM = Option(
     "transform",

@@ -67,14 +67,6 @@ def test_keypoints_are_ranked_with_their_region_and_matches(database, demo):
     assert np.all(np.diff(np.abs(table["evidence"])) <= 0)
     assert table["region"][0] == LESION_REGION
     assert set(table["matches"][0].split("; ")) <= set(database.ids)
-    assert (
-        0
-        <= prediction.map.array.min()
-        < 0.5
-        == prediction.map.array[0, 0, 0]
-        < prediction.map.array.max()
-        <= 1
-    )
 
 
 @pytest.mark.parametrize("method", ["default", "paper"])

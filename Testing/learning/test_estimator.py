@@ -124,9 +124,8 @@ def plain_ridge_scores(features, known, train, penalty):
 
 def test_the_weights_are_those_of_a_plain_ridge_regression(small):
     known, shares, rows = small.examples, np.array([0.7, 0.3]), np.arange(14)
-    weights = small.weights(
-        shares, kernels.solve_dual(small.mixed(shares, rows, rows), 0.3, known.design, known.residual_targets)
-    )
+    dual = kernels.solve_dual(small.mixed(shares, rows, rows), 0.3, known.design, known.residual_targets)
+    (weights,) = small.weights([kernels.Dual(shares, rows, dual)])
     expected = plain_ridge_scores(plainly_standardised(known, shares), known, rows, 0.3)
     np.testing.assert_allclose(small.adjustment.columns(known) @ weights, expected, atol=1e-4)
 

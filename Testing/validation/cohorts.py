@@ -63,13 +63,20 @@ def defaults():
     accuracy(quick=True)
 
 
-def accuracy(quick=False):
+def accuracy_on_pet():
+    accuracy(most=3)
+
+
+def accuracy(quick=False, most=None):
     tasks = [("BrainHMAX, pet", "group", partial(hmax_study, PET))]
     tasks.append(("BrainHMAX, clinical PET", "group", partial(hmax_study, clinical())))
+    tasks.append(
+        ("KeypointKDE, clinical PET", "group", partial(keypoint_study, api.build_database(clinical())[0]))
+    )
     for label in ("age_group", "sex", "age"):
         tasks.append(("BrainHMAX, t1_mni", label, partial(hmax_study, T1)))
         tasks.append(("KeypointKDE, t1_mni", label, partial(keypoint_study, t1_database())))
-    for title, label, study in tasks:
+    for title, label, study in tasks[:most]:
         start = time.perf_counter()
         studies = [study(label, seed=seed, quick=quick) for seed in SEEDS]
         measures = ("mae",) if label == "age" else ("auc", "accuracy")
@@ -80,6 +87,8 @@ def accuracy(quick=False):
                 "  within the 90% interval:",
                 [s.metrics["methods"]["default"]["interval_coverage"] for s in studies],
             )
+        if "clinical" in title:
+            print("  leading regions:", [study.tables["regions"]["region"][:5] for study in studies])
         if title == "BrainHMAX, pet":
             ranking = studies[0].tables["regions"]["region"]
             print(

@@ -5,7 +5,9 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,14 +16,20 @@ from brainpatterns import options
 from brainpatterns.atlas import aal
 from brainpatterns.atlas.labelmaps import read_labelmap
 from brainpatterns.atlas.name_tables import read_names, tables_beside
+from brainpatterns.atlas.naming import lobe_of, readable, side_and_stem
 from brainpatterns.atlas.presets import PRESETS
 from brainpatterns.errors import InputError
 from brainpatterns.geometry.resample import ROUNDING_VOXELS, resample
 from brainpatterns.geometry.volume import Grid, Volume
 from brainpatterns.io.reading import VolumeSource
+from brainpatterns.text import listing
+
+if TYPE_CHECKING:
+    from scipy.spatial import KDTree
 
 __all__ = ["PRESETS", "Atlas", "read_atlas"]
 
+_NEAR_MM = 10.0
 _PLACEHOLDER = re.compile(r"((segment|label|region)[ _]?)?\d*|\(none\)", re.IGNORECASE)
 
 
@@ -54,8 +62,33 @@ class Atlas:
         return Atlas(labels, kept, self.scheme), lost
 
     def select(self, regions: Sequence[str]) -> list[int]:
-        """The sorted labels for some names (without _L or _R for both sides), label numbers or presets."""
+        """The sorted labels for some names (without _L or _R for both sides), numbers, lobes or presets."""
         return sorted({label for region in regions for label in self._find(str(region).strip())})
+
+    @cached_property
+    def lobes(self) -> dict[str, list[int]]:
+        """The labels of each lobe on each side, as far as the regions' names tell."""
+        lobes: dict[str, list[int]] = {}
+        for label, name in (self._aal_names() or self.names).items():
+            lobes.setdefault(lobe_of(name), []).append(label)
+        return {lobe: labels for lobe, labels in lobes.items() if lobe}
+
+    def summary(self, labels: Collection[int]) -> str:
+        """Some regions in a few words, such as "the cerebellum"."""
+        present = self.names.keys() & labels
+        for lobe in dict.fromkeys(side_and_stem(lobe)[1] for lobe in self.lobes):
+            if present == set(self._lobe(lobe)):
+                return f"the {readable(lobe).lower()}"
+        return listing([readable(self.names[label]) for label in sorted(present)], 4)
+
+    def _lobe(self, name: str) -> list[int]:
+        wanted = {_key(name), f"{_key(name)}_lobe", *["vermis"] * (_key(name) == "cerebellum")}
+        return [
+            label
+            for lobe, labels in self.lobes.items()
+            if wanted & {_key(lobe), _key(side_and_stem(lobe)[1])}
+            for label in labels
+        ]
 
     def region_at(self, points_ras: ArrayLike) -> list[str]:
         """The name of the region at each point, or "" outside every region."""
@@ -68,6 +101,21 @@ class Atlas:
         labels[inside] = self.labels.array[tuple(voxels[inside].astype(int).T)]
         return labels
 
+    def label_near(self, points_ras: np.ndarray) -> np.ndarray:
+        """As `label_at`, but a point near a region, as in the white matter under it, counts for it."""
+        labels, (tree, known) = self.label_at(points_ras), self._coarse
+        outside = labels == 0
+        labels[outside] = known[tree.query(points_ras[outside], distance_upper_bound=_NEAR_MM)[1]]
+        return labels
+
+    @cached_property
+    def _coarse(self) -> tuple["KDTree", np.ndarray]:
+        from scipy.spatial import KDTree  # slow to import, and BrainHMAX never needs it
+
+        coarse = resample(self.labels, Grid.covering(self.labels.grid.corners, _NEAR_MM / 3), nearest=True)
+        used = coarse.array != 0
+        return KDTree(coarse.grid.to_world(np.argwhere(used))), np.append(coarse.array[used], 0)
+
     def _find(self, region: str) -> list[int]:
         if labels := _named(self.names, region):
             return labels
@@ -75,7 +123,7 @@ class Atlas:
             return [int(region)]
         if region.lower() in PRESETS:
             return self._preset(region.lower())
-        if labels := _named(self._aal_names(), region):
+        if labels := _named(self._aal_names(), region) or self._lobe(region):
             return labels
         if "," in region:
             return self.select([part for part in region.split(",") if part.strip()])

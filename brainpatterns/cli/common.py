@@ -97,6 +97,8 @@ def run_batch(predictor: "Predictor", options: Namespace, run: Run) -> Log:
         maps=options.maps,
         tables=options.tables,
         aligned=options.aligned,
+        report=options.report,
+        wording=for_command_line,
         run=run,
     )
     if len(batch.sentences) <= _MOST_PRINTED:

@@ -18,7 +18,8 @@ from brainpatterns.model.keypoint_classifier import KeypointClassifier
 from brainpatterns.model.model import Predictor
 from brainpatterns.model.predicting import predict
 from brainpatterns.progress import Log
-from brainpatterns.reports.figures import reach_of, slices_png
+from brainpatterns.reports.brains import slices_png
+from brainpatterns.reports.scan import write_report
 
 
 def demo(options: Namespace) -> Log:
@@ -37,22 +38,18 @@ def demo(options: Namespace) -> Log:
         "KeypointKDE": KeypointClassifier(database, "group", run=run),
     }
     for name, predictor in predictors.items():
-        control, patient = (
-            predict(predictor, scan, with_tables=False, run=run) for scan in (files.control, files.patient)
-        )
-        overlay = patient.map
+        control, patient = (predict(predictor, scan, run=run) for scan in (files.control, files.patient))
+        overlay, page = patient.map, out / f"{name}_report.html"
         assert overlay is not None
         peak = overlay.grid.to_world(np.unravel_index(overlay.array.argmax(), overlay.array.shape))
         title = f"{name} on a simulated patient. Red is evidence for patient, blue for control."
-        picture = slices_png(
-            overlay, patient.neutral, read_volume(files.patient), title, reach_of(overlay, patient.neutral)
-        )
         write_volume(overlay, out / f"{name}_map.nii.gz")
         with replacing(out / f"{name}_map.png") as stream:
-            stream.write(picture)
-        print(f"\n{name}\n  A new control: {control.verdict.sentence}")
-        print(f"  A new patient: {patient.verdict.sentence}")
-        print(f"  The patient's map peaks at {_place(peak)}: see {out / f'{name}_map.png'}")
+            stream.write(slices_png(overlay, patient.scale, read_volume(files.patient), title))
+        write_report(patient, predictor, files.patient, page, run=run)
+        print(f"\n{name}\n  A new control:", *control.sentences)
+        print("  A new patient:", *patient.sentences)
+        print(f"  The patient's map peaks at {_place(peak)}: see {page}")
     write_record(out, "demo", models={name: predictor.record for name, predictor in predictors.items()})
     return Log()
 

@@ -21,7 +21,7 @@ _HMAX = (
     o.CLASSIFIER,
 )
 _KEYPOINTS = (*_LABEL, *_ATLAS, o.METHOD, o.KEPT, o.FDR)
-_BATCH = (*_TABLE, o.COVARIATES, o.MAPS, o.TABLES, o.ALIGNED, o.TRANSFORM)
+_BATCH = (*_TABLE, o.COVARIATES, o.MAPS, o.TABLES, o.REPORT, o.ALIGNED, o.TRANSFORM)
 _STUDY = (o.FOLDS, o.SEED, o.BALANCE, o.MATCH, o.HOLD_OUT, o.TEST, o.SHUFFLE, o.EXPORT_FEATURES, o.QUICK)
 _EVALUATE = "cross-validate, compare with simpler methods and write a report"
 # The positional arguments: what each is called in the help, how many words it takes, and what it is.
@@ -54,7 +54,7 @@ def make_parser() -> ArgumentParser:
     )
     demo.add_argument("--out", default="brainpatterns-demo", metavar="DIR", help="default: %(default)s")
 
-    hmax = top.group("hmax", "BrainHMAX: Gabor templates within atlas regions")
+    hmax = top.group("hmax", "BrainHMAX: local uptake and Gabor features within atlas regions")
     hmax.add(
         "train",
         "train a model on a table of scans",

@@ -85,6 +85,16 @@ class Covariates:
         """One new scan's covariates, from cells by the covariates' names."""
         return np.concatenate([[], *(each.encode_new(cells.get(each.name, "")) for each in self.each)])
 
+    def cells(self, columns: Columns, count: int) -> list[dict[str, str]]:
+        """What a table says of them, row by row."""
+        found = {
+            name: columns[find_column(columns, name)] for name in self.names if has_column(columns, name)
+        }
+        return [
+            {name: cells[row] for name, cells in found.items() if not is_missing(cells[row])}
+            for row in range(count)
+        ]
+
     def stated(self, given: Mapping[str, object]) -> dict[str, str]:
         """Values that the user typed, under the covariates' own names."""
         known: Columns = dict.fromkeys(self.names, ())

@@ -1,6 +1,6 @@
 """Applying a predictor to many scans, with its files written, and testing it on those with a label."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -70,12 +70,14 @@ def predict_batch(
     maps: bool = options.MAPS.default,
     tables: bool = options.TABLES.default,
     aligned: bool = options.ALIGNED.default,
+    report: bool = options.REPORT.default,
     run: Run | None = None,
+    wording: Callable[[str], str] = str,
 ) -> Batch:
     """Judge scans, `.key` files, folders and tables of them. A bad one is logged while the rest finish.
 
-    Writes predictions.csv and run.json to `out`, and for each scan its map, its tables and its aligned
-    copy if asked. `covariates` fills in those that a table does not give.
+    Writes predictions.csv and run.json to `out`, and for each scan its maps, tables, aligned copy and page
+    if asked. `covariates` fills in those that a table does not give. `wording` is as for `write_report`.
 
     Examples
     --------
@@ -87,9 +89,12 @@ def predict_batch(
     log = Log(
         [predictor.label.description, *cohort.notes] if predictor.label.description else [*cohort.notes]
     )
-    stems, stated = file_stems(cohort.ids), predictor.covariates.stated(covariates or {})
-    queries = _queries(predictor, cohort, stated, Query(with_map=maps, with_tables=tables))
-    records, verdicts, noted = {}, [], dict[str, list[str]]()
+    stems, stated = file_stems(cohort.ids), predictor.accepted_covariates.stated(covariates or {})
+    queries = _queries(
+        predictor, cohort, stated, Query(with_map=maps or report, with_tables=tables or report)
+    )
+    files = _ScanFiles(predictor, maps, tables, aligned, report, run, wording)
+    records, verdicts, sentences, noted = {}, [], [], dict[str, list[str]]()
     outputs = np.full((len(cohort), max(len(predictor.label.classes), 1)), np.nan)
     for row, measured in enumerate(measure(predictor.measurer, cohort.files, run, transform)):
         id_, file = cohort.ids[row], cohort.files[row]
@@ -101,16 +106,11 @@ def predict_batch(
         except InputError as error:
             log.failures[id_] = str(error)
             continue
-        if prediction.map is not None:
-            write_volume(prediction.map, out / f"{stems[row]}_map.nii.gz")
-        for name, table in prediction.tables.items() if tables else ():
-            write_table(out / f"{stems[row]}_{name}.csv", table)
-        if aligned and not is_key_file(file):
-            copy = aligned_scan(predictor, file, prediction.to_reference, run)
-            write_volume(copy, out / f"{stems[row]}_aligned.nii.gz")
+        files.write(prediction, file, out / stems[row])
         for note in prediction.notes:
             noted.setdefault(note, []).append(id_)
         records[row] = {"id": id_} | _row(prediction)
+        sentences.append(" ".join(prediction.sentences))
         verdicts.append(verdict := prediction.verdict)
         if not prediction.in_training and (verdict.probabilities or verdict.interval):
             outputs[row] = list(verdict.probabilities.values()) or verdict.score
@@ -131,24 +131,60 @@ def predict_batch(
         write_json(out / "metrics.json", {"methods": {predictor.card.method: metrics}})
     write_table(out / "predictions.csv", table)
     asked = {"covariates": stated, "transform": None if transform is None else np.asarray(transform).tolist()}
-    asked |= {"maps": maps, "tables": tables, "aligned": aligned, "average_frames": run.average_frames}
+    asked |= {
+        "maps": maps,
+        "tables": tables,
+        "aligned": aligned,
+        "report": report,
+        "average_frames": run.average_frames,
+    }
     write_record(out, "predict", model=predictor.record, settings=asked)
-    return Batch(table, [verdict.sentence for verdict in verdicts], metrics, log)
+    return Batch(table, sentences, metrics, log)
+
+
+@dataclass(frozen=True, eq=False)
+class _ScanFiles:
+    """Which files each scan gets."""
+
+    predictor: Predictor
+    maps: bool
+    tables: bool
+    aligned: bool
+    report: bool
+    run: Run
+    wording: Callable[[str], str]
+
+    def write(self, prediction: Prediction, scan: Path, stem: Path) -> None:
+        volumes = {"map": prediction.map} | {each.name: each.volume for each in prediction.overlays}
+        for name, volume in volumes.items():
+            if volume and self.maps:
+                write_volume(volume, f"{stem}_{name}.nii.gz")
+        for name, table in prediction.tables.items() if self.tables else ():
+            write_table(f"{stem}_{name}.csv", table)
+        if self.aligned and not is_key_file(scan):
+            copy = aligned_scan(self.predictor, scan, prediction.to_reference, self.run)
+            write_volume(copy, f"{stem}_aligned.nii.gz")
+        if self.report:
+            from brainpatterns.reports.scan import (
+                write_report,
+            )  # It brings matplotlib, which is slow to load.
+
+            write_report(
+                prediction, self.predictor, scan, f"{stem}_report.html", run=self.run, wording=self.wording
+            )
 
 
 def _queries(predictor: Predictor, cohort: Cohort, stated: Mapping[str, str], wanted: Query) -> list[Query]:
     """Refuses at once if no scan has the model's covariates."""
-    names = [name for name in predictor.covariates.names if has_column(cohort.columns, name)]
-    columns = {name: cohort.columns[find_column(cohort.columns, name)] for name in names}
+    cells = predictor.accepted_covariates.cells(cohort.columns, len(cohort))
     for covariate in predictor.covariates.each:
-        if not any(columns.get(covariate.name, ())):
+        if not any(covariate.name in own for own in cells):
             covariate.encode_new(stated.get(covariate.name, ""))
     queries = []
     for row, (id_, file) in enumerate(zip(cohort.ids, cohort.files, strict=True)):
-        known = {**stated, **{name: cells[row] for name, cells in columns.items() if cells[row]}}
         # Strangers share file names, so an ID that only repeats the file's says nothing of whose it is.
         persons = [cohort.subjects[row], "" if caseless(id_).startswith(caseless(scan_id(file))) else id_]
-        queries.append(replace(wanted, name=id_, persons=persons, covariates=known))
+        queries.append(replace(wanted, name=id_, persons=persons, covariates={**stated, **cells[row]}))
     return queries
 
 
@@ -164,6 +200,13 @@ def _row(prediction: Prediction) -> dict[str, Any]:
         "moved": "yes" if prediction.placement.moved else "no",
         "familiar": prediction.familiar,
     }
+    if comparison := prediction.comparison:
+        record |= {
+            "within_limits": comparison.within_limits,
+            "percent_low": round(100 * comparison.low, 2),
+            "percent_high": round(100 * comparison.high, 2),
+            "relative_to": comparison.reference,
+        }
     regions = prediction.tables.get("regions", {})
     if "deviation" in regions:
         record |= {f"z_{name}": z for name, z in zip(regions["region"], regions["deviation"], strict=True)}

@@ -104,7 +104,9 @@ def _test_chosen(
 
     (outputs,) = cross_validate(method.study, [method.trainer], settings["method"], progress, gather)
     features, kind, reference = last[0].features, last[0].map_kind, last[0].reference
-    findings = Findings(features.module, settings, features.recipe.modality, study, log, kind)
+    findings = Findings(
+        features.module, settings, features.recipe.modality, study, log, kind, last[0].scale(features.grid)
+    )
     findings.outputs[findings.method], findings.background = (
         outputs,
         reference.template if reference else None,
@@ -118,8 +120,7 @@ def _test_chosen(
         (name, kind.drawn(field, features.grid))
         for name, field in [*fields.means(), (DIFFERENCE, fields.difference())]
     ]
-    if table := features.region_table(regions.difference(), fields.difference()):
-        findings.tables["regions"] = table
+    findings.tables["regions"] = features.region_table(regions.difference(), fields.difference())
     return findings
 
 

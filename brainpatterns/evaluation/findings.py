@@ -9,6 +9,7 @@ import numpy as np
 
 from brainpatterns import __version__
 from brainpatterns.cohort.labels import Label, find_column
+from brainpatterns.colours import Scale
 from brainpatterns.evaluation.study import Study
 from brainpatterns.evaluation.subgroups import by_subgroup, subgroup_table
 from brainpatterns.geometry.volume import Volume
@@ -16,8 +17,8 @@ from brainpatterns.io.atomic import replacing
 from brainpatterns.io.export import file_stems, write_json, write_table
 from brainpatterns.io.record import write_record
 from brainpatterns.io.writing import write_volume
+from brainpatterns.model.maps import MapKind
 from brainpatterns.model.metrics import delong, scored_rows, summarise
-from brainpatterns.model.result import MapKind
 from brainpatterns.model.traits import confound_warnings, group_table
 from brainpatterns.preprocess.standards import Standard
 from brainpatterns.progress import Log
@@ -47,9 +48,9 @@ class Findings:
         How scanners were made to look alike for the chosen method, if they were.
     familiar
         For each tested row, whether its image quality was like that of its fold's training scans.
-    maps, map_kind, background
-        The mean held-out evidence of each group, then their `DIFFERENCE`; what its values are; and the
-        brain to show it on. If the method is no better than chance, the maps are blank.
+    maps, map_kind, scale, background
+        The mean held-out evidence of each group, then their `DIFFERENCE`; what its values are; how to colour
+        them; and the brain to show them on. If the method is no better than chance, the maps are blank.
     oriented
         Whether the maps' axes are known to be R, A and S.
     tables
@@ -73,6 +74,7 @@ class Findings:
     study: Study
     log: Log
     map_kind: MapKind
+    scale: Scale
     outputs: dict[str, np.ndarray] = field(default_factory=dict)
     titles: dict[str, str] = field(default_factory=dict)
     half_intervals: np.ndarray | None = None
@@ -220,7 +222,7 @@ class Findings:
 
         `wording` renames the options that notes and warnings mention, for another interface than Python.
         """
-        from brainpatterns.reports.study import write_report  # It brings matplotlib, which is slow to load.
+        from brainpatterns.reports.study import write_study  # It brings matplotlib, which is slow to load.
 
         out = Path(out)
         metrics = self.metrics | {name: [*map(wording, self.metrics[name])] for name in ("warnings", "notes")}
@@ -233,4 +235,4 @@ class Findings:
                 np.savez(stream, ids=np.array(self.study.sample.ids), **self.features)  # type: ignore[arg-type]
         write_json(out / "metrics.json", metrics)
         write_record(out, "evaluate", **self.record)
-        write_report(out, self, metrics, {id_: wording(why) for id_, why in self.log.failures.items()})
+        write_study(out, self, metrics, {id_: wording(why) for id_, why in self.log.failures.items()})

@@ -1,12 +1,13 @@
 """The features that BrainHMAX models learn from, and where their evidence lies."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import ClassVar
 
 import numpy as np
 
+from brainpatterns.atlas.naming import readable
 from brainpatterns.geometry.volume import Grid
 from brainpatterns.hmax.measuring import HmaxMeasurer, OnLattice
 from brainpatterns.hmax.space import Space
@@ -25,7 +26,8 @@ from brainpatterns.tables import Table, coordinates, descending, strongest_first
 class HmaxEvidence:
     """`terms` and `baseline` add up to the score. `draw` shares the terms among the voxels.
 
-    `templates` has columns for the templates or lattice nodes at `voxels`.
+    `templates` has columns for the templates or lattice nodes at `voxels`. `compared` has more for the tables
+    of regions and lobes, if the model has controls.
     """
 
     space: Space
@@ -35,6 +37,7 @@ class HmaxEvidence:
     draw: Callable[[], np.ndarray]
     voxels: np.ndarray
     templates: dict[str, np.ndarray]
+    compared: dict[str, Table] = field(default_factory=dict)
 
     @cached_property
     def field(self) -> np.ndarray:
@@ -45,40 +48,51 @@ class HmaxEvidence:
         return self.space.region_sums(self.field)
 
     def tables(self, placement: Placement) -> dict[str, Table]:
-        regions = {"evidence": self.by_region}
-        return place_tables(self.space, placement, self.field, regions, self.voxels, self.templates)
+        space, lobes = self.space, self.space.atlas.lobes
+        evidence = {"regions": self.by_region, "lobes": space.sums(self.field, lobes.values())}
+        tables = {
+            name: self.compared.get(name, {}) | {"evidence": each.tolist()} for name, each in evidence.items()
+        }
+        tables["templates"] = {name: column.tolist() for name, column in self.templates.items()}
+        return place_tables(space, placement, self.field, self.voxels, tables, "evidence")
 
 
 def place_tables(
     space: Space,
     placement: Placement,
     image: np.ndarray,
-    by_region: dict[str, np.ndarray],
     voxels: np.ndarray,
-    by_template: dict[str, np.ndarray],
+    columns: dict[str, Table],
+    by: str,
 ) -> dict[str, Table]:
-    """The tables of regions and of templates, with their places in the scan, by their first columns."""
+    """Add names and places in the scan to the `columns` of regions, lobes, and templates at `voxels`."""
 
-    def table(names: list[str], columns: dict[str, np.ndarray], places: np.ndarray) -> Table:
-        listed = {name: column.tolist() for name, column in columns.items()}
-        return strongest_first(
-            {"region": names} | listed | coordinates(placement.scan_points(places)), next(iter(columns))
-        )
+    def named(regions: list[str]) -> Table:
+        return {"region": regions, "name": [*map(readable, regions)]}
 
-    places = space.grid.to_world(voxels)
-    return {
-        "regions": table(space.region_names, by_region, space.region_peaks(image)),
-        "templates": table(space.atlas.region_at(places), by_template, places),
+    places, lobes = space.grid.to_world(voxels), list(space.atlas.lobes)
+    peaks, centres = (
+        coordinates(placement.scan_points(each)) for each in (space.region_peaks(image), places)
+    )
+    tables = {
+        "regions": named(space.region_names) | columns["regions"] | peaks,
+        "lobes": named(lobes) | columns["lobes"],
+        "templates": {"region": space.atlas.region_at(places)} | columns["templates"] | centres,
     }
+    return {name: strongest_first(table, by) for name, table in tables.items() if table[by]}
 
 
 @dataclass(frozen=True, eq=False)
 class InSpace:
-    """What every kind of BrainHMAX features has."""
+    """What every kind of BrainHMAX features has, and all that a model of controls needs."""
 
     module: ClassVar = "BrainHMAX"
     is_amount: ClassVar = True
     space: Space
+
+    @cached_property
+    def measurer(self) -> HmaxMeasurer:
+        return HmaxMeasurer(self.space, "")
 
     @property
     def recipe(self) -> Recipe:
@@ -102,6 +116,7 @@ class InSpace:
         millilitres = self.space.region_sizes * self.grid.spacing.prod() / 1000
         table: Table = {
             "region": self.space.region_names,
+            "name": [*map(readable, self.space.region_names)],
             "evidence": by_region.tolist(),
             "per mL": (by_region / millilitres).tolist(),
         }
@@ -122,7 +137,7 @@ class LatticeFeatures(InSpace):
     def evidence(self, measured: Arrays, take_apart: Callable[[np.ndarray], Terms]) -> HmaxEvidence:
         lattice, whole = self.space.lattice, take_apart(measured["features"])
         difference = np.nan_to_num(measured["features"] - whole.expected)
-        terms = lattice.by_block(whole.weights * difference)
+        terms = lattice.by_block(whole.weights * difference, measured["features"])
         templates = {
             "evidence": terms.sum(axis=0).ravel(),
             "score": lattice.by_node(difference)[:, 0].ravel(),
@@ -153,15 +168,3 @@ class TemplateFeatures(InSpace):
         draw = partial(spread_around, centres, terms, self.space.atlas.labels.array)
         templates = {"evidence": terms, "score": measured["features"]}
         return HmaxEvidence(self.space, whole.scores, terms, whole.baseline, draw, centres, templates)
-
-
-@dataclass(frozen=True, eq=False)
-class LevelFeatures(InSpace):
-    """What a model of controls compares: intensity and texture at every node of the lattice."""
-
-    @cached_property
-    def measurer(self) -> HmaxMeasurer:
-        lattice = self.space.lattice
-        return HmaxMeasurer(
-            self.space, "levels", {"features": OnLattice(lattice.levels, lattice.level_voxels)}
-        )

@@ -1,6 +1,6 @@
 """Where BrainHMAX works: a 2 mm grid over the reference, with the atlas and the chosen regions on it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,11 +13,13 @@ from brainpatterns.errors import InputError, MisfitError
 from brainpatterns.geometry.resample import resample
 from brainpatterns.geometry.volume import Grid, Volume
 from brainpatterns.hmax.gabor import VOXEL_MM
-from brainpatterns.hmax.lattice import Lattice
+from brainpatterns.hmax.lattice import Lattice, local_peaks
 from brainpatterns.io.storage import Arrays, nest, unnest
 from brainpatterns.preprocess.alignment import Placement
 from brainpatterns.preprocess.recipe import Recipe
 from brainpatterns.preprocess.reference import Reference, check_atlas_fits
+from brainpatterns.preprocess.standards import EmissionStandard
+from brainpatterns.tables import peaks_of
 from brainpatterns.text import listing
 
 
@@ -82,11 +84,18 @@ class Space:
     def lattice(self) -> Lattice:
         midline, standard = round(np.nonzero(self.brain)[0].mean()), self.recipe.standard
         warped = standard is not None and standard.warps
-        middle = resample(
-            Volume(self.reference.middle_depth, self.reference.template.affine), self.grid
-        ).array
-        levelling = middle > 0.5 if warped else self.brain
-        return Lattice(self.mask, midline, None if self.normalisers else levelling, warped)
+        levelling = self._on_grid(self.reference.middle_depth) > 0.5 if warped else self.brain
+        return Lattice(self.mask, midline, None if self.normalisers else levelling, warped, self._usual)
+
+    @property
+    def _usual(self) -> np.ndarray | None:
+        if not isinstance(self.recipe.standard, EmissionStandard):
+            return None
+        mean = self._on_grid(self.reference.target.mean.array)
+        return local_peaks(mean / mean[self._normalising].mean())
+
+    def _on_grid(self, of_reference: np.ndarray) -> np.ndarray:
+        return resample(Volume(of_reference, self.reference.template.affine), self.grid).array
 
     @property
     def region_names(self) -> list[str]:
@@ -100,20 +109,25 @@ class Space:
     def region_sizes(self) -> np.ndarray:
         return np.bincount(self._region_of)
 
+    def sums(self, image: np.ndarray, groups: Iterable[list[int]]) -> np.ndarray:
+        """An image's sum over each group of the atlas's labels, whether or not they are chosen."""
+        voxels, labels, index = self._labelled
+        by_label = dict(zip(labels, np.bincount(index, image.take(voxels)).tolist(), strict=True))
+        return np.array([sum(map(by_label.__getitem__, group)) for group in groups])
+
     @cached_property
-    def region_averaging(self) -> np.ndarray:
-        """Takes levels at the lattice's nodes to each region's mean, as (nodes, regions)."""
-        labels = self.atlas.labels.array
-        return np.column_stack([self.lattice.averaging(labels == label) for label in self.regions])
+    def _labelled(self) -> tuple[np.ndarray, list[int], np.ndarray]:
+        voxels = np.flatnonzero(self.atlas.labels.array)
+        labels, index = np.unique(self.atlas.labels.array.take(voxels), return_inverse=True)
+        return voxels, labels.tolist(), index
 
     def region_sums(self, image: np.ndarray) -> np.ndarray:
         return np.bincount(self._region_of, image[self.mask])
 
     def region_peaks(self, image: np.ndarray) -> np.ndarray:
         """Where each region's strongest value of its own overall sign lies, in millimetres."""
-        strength = image[self.mask] * np.sign(self.region_sums(image))[self._region_of]
-        peaks = np.lexsort((strength, self._region_of))[np.cumsum(self.region_sizes) - 1]
-        return self.grid.to_world(np.argwhere(self.mask)[peaks])
+        peaks = np.flatnonzero(self.mask)[peaks_of(image[self.mask], self._region_of)]
+        return self.grid.to_world(np.column_stack(np.unravel_index(peaks, self.grid.shape)))
 
     def image(self, placement: Placement, standardised: Volume | None = None) -> np.ndarray:
         """A scan on the grid, as it came or standardised: normalised, and blank beyond the brain's edge."""
@@ -131,7 +145,7 @@ class Space:
 
     @cached_property
     def _shown(self) -> np.ndarray:
-        return resample(Volume(self.reference.shown, self.reference.template.affine), self.grid).array > 0.5
+        return self._on_grid(self.reference.shown) > 0.5
 
     @cached_property
     def _normalising(self) -> np.ndarray:

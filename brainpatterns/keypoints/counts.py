@@ -1,5 +1,6 @@
 """The published method: neighbours counted within each keypoint's best bandwidth (algorithm 2.2)."""
 
+from collections import Counter
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -121,16 +122,23 @@ def pool_for(database: Database, label: Label, eligible: np.ndarray, focus: int 
     return NeighbourPool(eligible, positive, database.sizes)
 
 
-def neighbour_table(database: Database, pool: NeighbourPool, lists: np.ndarray) -> Table:
-    """What each keypoint's neighbours say, and who they are."""
+def neighbour_table(database: Database, label: Label, pool: NeighbourPool, lists: np.ndarray) -> Table:
+    """Whose keypoints are most like each one, and what algorithm 2.1 makes of them."""
     found = pool.bandwidths(lists)
+    owners = [list(dict.fromkeys(row[:k])) for row, k in zip(lists.tolist(), found.k.tolist(), strict=True)]
     return {
+        "similar_in": [_described(label, label.values[own]) for own in owners],
         "p": found.p.tolist(),
         "q": false_discovery_rates(found.p, pool.chance_minima(lists, database.people)).tolist(),
         "k": found.k.tolist(),
         "positives": found.positives.tolist(),
-        "matches": [
-            "; ".join(database.ids[subject] for subject in dict.fromkeys(row[:k]))
-            for row, k in zip(lists.tolist(), found.k.tolist(), strict=True)
-        ],
+        "matches": ["; ".join(database.ids[subject] for subject in own) for own in owners],
     }
+
+
+def _described(label: Label, values: np.ndarray) -> str:
+    if not label.classes:
+        return f"{len(values)} with a median {label.name} of {np.median(values):.3g}" if len(values) else ""
+    return "; ".join(
+        f"{count} {label.classes[int(value)]}" for value, count in Counter(values.tolist()).most_common()
+    )

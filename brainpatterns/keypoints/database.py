@@ -192,12 +192,12 @@ class Database:
 
     def _signature(self, measured: Arrays) -> np.ndarray:
         # Most features are zero, so wrapping them onto a shorter row loses little.
-        features = self._plain_lattice.features(self.space.compact(measured, with_weak=False))
+        features = self.plain_lattice.features(self.space.compact(measured, with_weak=False))
         padded = np.pad(features, (0, -len(features) % SIGNATURE_LENGTH))
         return padded.reshape(-1, SIGNATURE_LENGTH).sum(axis=0)
 
     @cached_property
-    def _plain_lattice(self) -> Lattice:
+    def plain_lattice(self) -> Lattice:
         return self.lattice(with_weak=False)
 
     def lattice(self, with_weak: bool) -> Lattice:

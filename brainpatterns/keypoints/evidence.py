@@ -8,11 +8,12 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from brainpatterns.atlas.atlas import Atlas
+from brainpatterns.atlas.naming import readable
 from brainpatterns.geometry.resample import multiply_axes
 from brainpatterns.geometry.volume import Grid
 from brainpatterns.keypoints.neighbours import Points
 from brainpatterns.preprocess.alignment import Placement
-from brainpatterns.tables import Table, coordinates, strongest_first
+from brainpatterns.tables import Table, coordinates, peaks_of, strongest_first
 
 _SCALE_STEP = 2 ** (1 / 3)
 
@@ -21,8 +22,8 @@ _SCALE_STEP = 2 ** (1 / 3)
 class KeypointEvidence:
     """Terms that add up to a score with `baseline`, each with a position.
 
-    `draw` gives the log-odds, or the part of a number, around each voxel. In the table, each term counts for
-    the nearest of `points`, and `neighbours` has more columns.
+    `draw` gives the log-odds, or the part of a number, around each voxel. In the table of keypoints, each
+    term counts for the nearest of `points`, and `neighbours` has more columns.
     """
 
     scores: np.ndarray
@@ -31,31 +32,59 @@ class KeypointEvidence:
     position: np.ndarray
     points: Points
     draw: Callable[[], np.ndarray]
-    atlas: Atlas | None
+    atlas: Atlas
     neighbours: Callable[[], Table] = dict
 
     @cached_property
     def field(self) -> np.ndarray:
         return self.draw()
 
-    @property
+    @cached_property
     def by_region(self) -> np.ndarray:
-        if self.atlas is None:
-            return np.empty(0)
-        names, labels = list(self.atlas.names), self.atlas.label_at(self.position)
-        return np.bincount(np.searchsorted(names, labels), self.terms * (labels != 0), len(names))
+        """In the order of `region_columns`."""
+        return np.bincount(self._region_of, self.terms, len(self.atlas.names) + 1)
+
+    @cached_property
+    def _region_of(self) -> np.ndarray:
+        return self._rows(self.position)
+
+    def _rows(self, position: np.ndarray) -> np.ndarray:
+        labels = self.atlas.label_near(position)
+        return np.where(labels, np.searchsorted(list(self.atlas.names), labels), len(self.atlas.names))
 
     def tables(self, placement: Placement) -> dict[str, Table]:
+        return {"regions": self._regions(placement), "keypoints": self._keypoints(placement)}
+
+    def _regions(self, placement: Placement) -> Table:
+        """Each is placed at its strongest term. With the last row, the evidence adds up to the score."""
+        rows = np.flatnonzero(self.by_region)
+        peaks = peaks_of(self.terms, self._region_of)[rows]
+        table = {name: [column[row] for row in rows] for name, column in region_columns(self.atlas).items()}
+        table |= {"evidence": self.by_region[rows].tolist()} | coordinates(
+            placement.scan_points(self.position[peaks])
+        )
+        last = {"region": "baseline", "name": "Baseline, for any scan", "evidence": self.baseline}
+        return {
+            name: [*cells, last.get(name, np.nan)]
+            for name, cells in strongest_first(table, "evidence").items()
+        }
+
+    def _keypoints(self, placement: Placement) -> Table:
         points, neighbours = self.points, self.neighbours()
-        nearest = KDTree(points.position).query(self.position)[1]
+        nearest, rows = KDTree(points.position).query(self.position)[1], self._rows(points.position).tolist()
         table: Table = {
             "evidence": np.bincount(nearest, self.terms, len(points)).tolist(),
-            **{name: column for name, column in neighbours.items() if name != "matches"},
-            "region": self.atlas.region_at(points.position) if self.atlas else [""] * len(points),
+            **{name: [column[row] for row in rows] for name, column in region_columns(self.atlas).items()},
             **coordinates(replace(placement, warp=None).scan_points(points.position)),
             "scale": points.scale.astype(float).round(1).tolist(),
         }
-        return {"keypoints": strongest_first(table | neighbours, "evidence")}
+        return strongest_first(table | neighbours, "evidence")
+
+
+def region_columns(atlas: Atlas) -> Table:
+    """The atlas's regions, then whatever lies far from them all."""
+    names = list(atlas.names.values())
+    return {"region": [*names, "elsewhere"], "name": [*map(readable, names), "Outside the named regions"]}
 
 
 def spread(masses: np.ndarray, position: np.ndarray, scale: np.ndarray, grid: Grid) -> np.ndarray:

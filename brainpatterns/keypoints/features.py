@@ -6,17 +6,22 @@ from functools import cached_property, partial
 from typing import ClassVar
 
 import numpy as np
+from scipy import ndimage
 
 from brainpatterns import options
 from brainpatterns.atlas.atlas import Atlas, read_atlas
+from brainpatterns.atlas.blocks import block_atlas
+from brainpatterns.cohort.labels import Label
 from brainpatterns.errors import InputError
-from brainpatterns.geometry.volume import Grid
+from brainpatterns.geometry.resample import resample
+from brainpatterns.geometry.volume import Grid, Volume
 from brainpatterns.io.reading import VolumeSource
 from brainpatterns.io.storage import Arrays
 from brainpatterns.keypoints.counts import MemberLists, Selection, neighbour_lists, neighbour_table
-from brainpatterns.keypoints.evidence import KeypointEvidence, spread
+from brainpatterns.keypoints.evidence import KeypointEvidence, region_columns, spread
 from brainpatterns.keypoints.fit import KeypointSample
 from brainpatterns.keypoints.lattice import Lattice
+from brainpatterns.keypoints.nearby import Nearby
 from brainpatterns.keypoints.significance import NeighbourPool
 from brainpatterns.keypoints.space import KeySpace, points_in
 from brainpatterns.learning.estimator import Terms
@@ -30,7 +35,7 @@ from brainpatterns.tables import Table, descending
 
 _FINE_MM = 5.0
 _MAP_MM = 2.0
-_MAP_MARGIN_MM = 20.0
+_MAP_MARGIN_MM = 10.0
 _PRIOR_NEIGHBOURS = 5.0  # of each class at every voxel, which pulls weak evidence back to 0.5
 
 
@@ -38,7 +43,8 @@ _PRIOR_NEIGHBOURS = 5.0  # of each class at every voxel, which pulls weak eviden
 class InKeySpace:
     """What both kinds of KeypointKDE features have.
 
-    `sample` checks the position of whatever comes with no scan to check. `atlas` names regions.
+    `sample` checks the position of whatever comes with no scan to check. `atlas` names regions, which
+    are otherwise twelve blocks. `lattice` is the default method's, and shows where keypoints lie.
     """
 
     module: ClassVar = "KeypointKDE"
@@ -46,6 +52,23 @@ class InKeySpace:
     measurer: KeySpace
     sample: KeypointSample | None
     atlas: Atlas | None
+    lattice: Lattice
+
+    @cached_property
+    def grid(self) -> Grid:
+        return Grid.covering(self.lattice.positions, _MAP_MM, _MAP_MARGIN_MM)
+
+    @cached_property
+    def brain(self) -> np.ndarray:
+        if self.recipe.reference:
+            return self.recipe.reference.brain_mask(self.grid)
+        nodes = np.zeros(self.grid.shape, bool)
+        nodes[tuple(self.grid.to_voxels(self.lattice.positions).round().astype(int).T)] = True
+        return ndimage.maximum_filter(nodes, 5)
+
+    @cached_property
+    def regions(self) -> Atlas:
+        return self.atlas or block_atlas(Volume(self.brain, self.grid.affine), self.measurer.placed)
 
     @property
     def recipe(self) -> Recipe:
@@ -81,10 +104,9 @@ class InKeySpace:
         return quality_row({"keypoints": shown, "fine_keypoints": fine, "bright_keypoints": bright})
 
     def region_table(self, by_region: np.ndarray, field: np.ndarray) -> Table:
-        if self.atlas is None:
-            return {}
+        table = region_columns(self.regions) | {"evidence": by_region.tolist()}
         return descending(
-            {"region": list(self.atlas.names.values()), "evidence": by_region.tolist()}, "evidence"
+            {name: cells if by_region[-1] else cells[:-1] for name, cells in table.items()}, "evidence"
         )
 
 
@@ -92,32 +114,36 @@ class InKeySpace:
 class DensityFeatures(InKeySpace):
     """The default: the density of keypoints and their shapes on a lattice."""
 
-    lattice: Lattice
-
     @property
     def is_standardised(self) -> bool:
         return self.lattice.with_weak and self.recipe.standard is not None
 
     @cached_property
-    def grid(self) -> Grid:
-        return Grid.covering(self.lattice.positions, _MAP_MM, _MAP_MARGIN_MM / 2)
+    def nearby(self) -> Nearby:
+        return Nearby(self.lattice)
+
+    def on_grid(self, nearby: np.ndarray, measured: Arrays) -> np.ndarray:
+        """Values on `nearby`'s grid as a field, which is 0 beyond the brain that the scan shows."""
+        coarse = Volume(nearby.reshape(self.nearby.grid.shape), self.nearby.grid.affine)
+        return resample(coarse, self.grid).array * (self.brain & ~Unseen(measured["cuts"]).on(self.grid))
 
     def vector(self, measured: Arrays) -> np.ndarray:
         compact = self.measurer.compact(measured, self.lattice.with_weak)
         return self.lattice.features(compact, Unseen(measured["cuts"]))
 
     def evidence(self, measured: Arrays, take_apart: Callable[[np.ndarray], Terms]) -> KeypointEvidence:
-        whole, compact = (
-            take_apart(self.vector(measured)),
-            self.measurer.compact(measured, self.lattice.with_weak),
-        )
-        terms, position, scale = self.lattice.attribute(compact, whole.weights, whole.expected)
+        """Its field is the part of the score around each voxel. A model of classes makes odds of that."""
+        vector, compact = self.vector(measured), self.measurer.compact(measured, self.lattice.with_weak)
+        whole = take_apart(vector)
+        terms, position = self.lattice.attribute(compact, whole.weights, whole.expected)
 
         def draw() -> np.ndarray:
-            return spread(terms[:, None], position, scale, self.grid)[0]
+            return self.on_grid(
+                self.nearby.sums(whole.weights * np.nan_to_num(vector - whole.expected)), measured
+            )
 
         return KeypointEvidence(
-            whole.scores, terms, whole.baseline, position, points_in(measured), draw, self.atlas
+            whole.scores, terms, whole.baseline, position, points_in(measured), draw, self.regions
         )
 
 
@@ -128,10 +154,7 @@ class CountFeatures(InKeySpace):
     members: MemberLists
     pool: NeighbourPool
     selection: Selection
-
-    @cached_property
-    def grid(self) -> Grid:
-        return Grid.covering(self.members.database.index.boxes.reshape(-1, 3), _MAP_MM, _MAP_MARGIN_MM)
+    label: Label
 
     def evidence(self, measured: Arrays, take_apart: Callable[[np.ndarray], Terms]) -> KeypointEvidence:
         """A database's own scan comes with its row as "member", which spares a search."""
@@ -158,10 +181,10 @@ class CountFeatures(InKeySpace):
 
         baseline, table = (
             0.0 if chosen.any() else threshold,
-            partial(neighbour_table, database, self.pool, lists),
+            partial(neighbour_table, database, self.label, self.pool, lists),
         )
         return KeypointEvidence(
-            whole.scores, terms, baseline, points.position, points, draw, self.atlas, table
+            whole.scores, terms, baseline, points.position, points, draw, self.regions, table
         )
 
 

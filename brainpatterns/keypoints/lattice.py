@@ -87,6 +87,12 @@ class Lattice:
         offsets = np.argwhere(self.nodes >= 0) * self._step
         return np.vstack([self.origin + offsets * [-1, 1, 1], self.origin + offsets])
 
+    @property
+    def feature_nodes(self) -> np.ndarray:
+        """Which of `positions` each feature lies at."""
+        blocks = [np.repeat(np.arange(self._count), length // self._count) for length in self.layout.blocks]
+        return np.hstack([*blocks, *(block + self._count for block in blocks)])
+
     def features(self, compact: np.ndarray, unseen: Unseen | None = None) -> np.ndarray:
         """One scan's features, as `layout` says."""
         shares, shapes = self._shares(compact)
@@ -103,7 +109,7 @@ class Lattice:
     ) -> tuple[np.ndarray, ...]:
         """Split Σ weights · (features − centre) among the keypoints, then the nodes for what is absent.
 
-        Returns the terms, their positions and their scales.
+        Returns the terms and their positions.
         """
         shares, shapes = self._shares(compact)
         totals = shares.sum(axis=0) + _ABSENT
@@ -111,11 +117,9 @@ class Lattice:
         expected = (by_node * self._by_node(centre)).sum(axis=1) / totals
         own = ((shares @ (by_node / np.sqrt(totals)[:, None])) * shapes).sum(axis=1) - shares @ expected
         absent = -_ABSENT * expected.reshape(2, -1, self._count).sum(axis=1).ravel()
-        scale = np.r_[compact["scale"].astype(float), np.full(len(absent), self._step / 2)]
         return (
             np.r_[own, absent].astype(float),
             np.vstack([self.grid.to_world(voxels_of(compact)), self.positions]),
-            scale,
         )
 
     def _by_node(self, values: np.ndarray) -> np.ndarray:

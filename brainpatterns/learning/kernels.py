@@ -1,6 +1,8 @@
 """Ridge regression solved over scans, since features outnumber them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -13,6 +15,14 @@ ASYMMETRY_SHARE = 1 / 6  # of a block's kernel that comes from the hemispheres' 
 CHANGE_PENALTY = 0.5  # how loosely a simulated scanner's change is held to a score of 0
 _UNPENALISED = 1e4  # the prior variance of the intercept and the covariates' coefficients
 _SUM_AND_DIFFERENCE = np.array([[1, 1], [1, -1]], np.float32)
+
+
+class Dual(NamedTuple):
+    """A regression on the kernel that `shares` mix: a row of `coefficients` for each of the `known` scans."""
+
+    shares: np.ndarray
+    known: np.ndarray
+    coefficients: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,19 +101,27 @@ class Kernels:
                 mixture += share * matrix[rows][:, columns]
         return mixture
 
-    def weights(self, shares: np.ndarray, dual: np.ndarray) -> np.ndarray:
-        """The weights on the features that give the same scores as `dual` on the mixed kernel."""
-        strips = self.examples.strips(0, self.layout.width)
-        dual = np.vstack([dual, -self._spanned(shares, np.arange(len(dual))) @ dual])
+    def weights(self, fits: Sequence[Dual]) -> list[np.ndarray]:
+        """The weights on the features that give the same scores as each fit. One pass serves them all."""
+        duals = np.zeros((len(self.matrices[0]), len(fits), self.examples.targets.shape[1]))
+        for number, (shares, known, dual) in enumerate(fits):
+            duals[known, number] = dual
+            duals[self.changes_of(known), number] = -self._spanned(shares, known) @ dual
+        strips, basis = (
+            self.examples.strips(0, self.layout.width),
+            _SUM_AND_DIFFERENCE[: self.layout.sides, : self.layout.sides],
+        )
         pulls = np.vstack(
-            [(part := self._with_changes(strip)).T @ dual.astype(part.dtype) for strip in strips]
+            [np.tensordot(part.T, duals.astype(part.dtype), 1) for part in map(self._with_changes, strips)]
         )
-        priors = (self.priors * np.repeat(shares, self.layout.blocks))[..., None]
-        basis = _SUM_AND_DIFFERENCE[: self.layout.sides, : self.layout.sides]
-        weights = np.tensordot(
-            basis, priors * np.tensordot(basis, pulls.reshape(*priors.shape[:2], -1), 1), 1
-        )
-        return (weights.reshape(pulls.shape) * self.shared[:, None]).astype(pulls.dtype)
+        found = []
+        for pull, fit in zip(pulls.swapaxes(0, 1), fits, strict=True):
+            priors = (self.priors * np.repeat(fit.shares, self.layout.blocks))[..., None]
+            weights = np.tensordot(
+                basis, priors * np.tensordot(basis, pull.reshape(*priors.shape[:2], -1), 1), 1
+            )
+            found.append((weights.reshape(pull.shape) * self.shared[:, None]).astype(pull.dtype))
+        return found
 
     def _with_changes(self, strip: slice) -> np.ndarray:
         return np.vstack([self.adjusted(strip), self.changes(strip)])

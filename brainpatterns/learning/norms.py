@@ -1,101 +1,94 @@
-"""Z-scores against controls, at every place and in every region."""
+"""Z-scores against controls, place by place."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from scipy import special
 
-from brainpatterns.io.storage import Arrays, arrays_of
-from brainpatterns.learning.examples import Examples
-from brainpatterns.learning.steps import Adjustment
+from brainpatterns.learning.examples import with_intercept
 
+NORMAL_LIMIT = 3.0  # a healthy newcomer's z passes it as rarely as a normal variable does
 _PRIOR_PEOPLE = 3  # what the typical spread counts for beside a place's own, which few controls give poorly
-_SPREAD_FOLDS = 10
-_NEWCOMER_FOLDS = 20
+_FURTHEST_CONTROL = 2.5  # standard deviations; a clinic's controls have lesions of their own
+_FEWEST_SEEN = 3
 
 
 @dataclass(frozen=True, eq=False)
 class Norms:
-    """The controls' mean and spread of some kinds of level, such as intensity and texture.
-
-    A row of features holds the first kind at every place, then the next. `regions` (places, regions)
-    averages one kind over each region.
+    """A regression of each place's level on the controls' covariates.
 
     Attributes
     ----------
-    region_spread : (kinds, regions)
-        Of a newcomer's mean z in a region.
-    extremes
-        Each control's furthest region, in the first kind, when judged by norms made without them.
+    coefficients : (1 + covariates, places)
+    spread
+        Of the controls about it, widened for how few they are. Infinite where too few show the place.
+    uncertainty : (1 + covariates, 1 + covariates)
+        The coefficients' covariance, in units of that spread.
     """
 
-    adjustment: Adjustment
+    coefficients: np.ndarray
     spread: np.ndarray
-    region_spread: np.ndarray
-    extremes: np.ndarray
+    uncertainty: np.ndarray
 
     @classmethod
-    def fit(cls, controls: Examples, regions: np.ndarray) -> "Norms":
-        folds, extremes = controls.folds(_NEWCOMER_FOLDS), np.empty(len(controls))
-        with threadpool_limits(1):
-            for fold in np.unique(folds):
-                others, newcomers = cls._by_region(controls[folds != fold], regions), controls[folds == fold]
-                deviations = others.deviations(others.z(newcomers.columns(), newcomers.covariates), regions)[
-                    :, 0
-                ]
-                extremes[folds == fold] = deviations[
-                    np.arange(len(newcomers)), np.abs(deviations).argmax(axis=1)
-                ]
-            return replace(cls._by_region(controls, regions), extremes=np.sort(extremes[controls.firsts]))
+    def fit(cls, levels: np.ndarray, covariates: np.ndarray, kinds: np.ndarray) -> tuple["Norms", np.ndarray]:
+        """Also returns each control's z-scores by norms made without them.
 
-    def moved_to(self, local: Examples) -> "Norms":
-        """For another site, from a few of its controls. Their mean counts as far as it is not luck."""
-        z, people = self.z(local.source[local.rows], local.covariates).mean(axis=0), local.head_count
-        share = max(1 - 1 / (people * np.mean(z**2) + 1e-12), 0)  # James and Stein's
-        coefficients, widening = self.adjustment.coefficients.copy(), np.sqrt(1 + share / people)
-        coefficients[0] += share * z * self.spread
-        return replace(self, adjustment=Adjustment(coefficients), spread=self.spread * widening)
-
-    def z(self, features: np.ndarray, covariates: np.ndarray) -> np.ndarray:
-        return np.nan_to_num((features - self.adjustment.expected(covariates)) / self.spread, copy=False)
-
-    def deviations(self, z: np.ndarray, regions: np.ndarray) -> np.ndarray:
-        """Each region's mean z over its spread among newcomers, as (…, kinds, regions)."""
-        return z.reshape(*z.shape[:-1], -1, len(regions)) @ regions / self.region_spread
-
-    @classmethod
-    def _by_region(cls, controls: Examples, regions: np.ndarray) -> "Norms":
-        folds, means = controls.folds(_SPREAD_FOLDS), []
-        for fold in np.unique(folds):
-            others, newcomers = cls._by_place(controls[folds != fold], len(regions)), controls[folds == fold]
-            means.append(others.deviations(others.z(newcomers.columns(), newcomers.covariates), regions))
-        variance = np.mean(np.concatenate(means) ** 2, axis=0)
-        variance = _moderated(variance, np.median(variance, axis=1, keepdims=True), controls.head_count - 1)
-        return replace(
-            cls._by_place(controls, len(regions)), region_spread=np.sqrt(np.maximum(variance, 1e-12))
+        `levels` has a row per person, and NaN where a scan does not show the place. Places that share a
+        number in `kinds` vary about as much, for their level.
+        """
+        design, seen = with_intercept(covariates), ~np.isnan(levels)
+        solver, counts = np.linalg.pinv(design, rtol=1e-8), seen.sum(axis=0)
+        mean, freedom = (
+            np.nansum(levels, axis=0) / np.maximum(counts, 1),
+            counts - np.linalg.matrix_rank(design),
         )
+        known = np.where(seen, levels, mean)
+        fitted = design @ (solver @ known)
+        reach = _FURTHEST_CONTROL * np.sqrt(((known - fitted) ** 2).sum(axis=0) / np.maximum(freedom, 1))
+        known = np.clip(known, fitted - reach, fitted + reach)
+        errors = (known - design @ (coefficients := solver @ known)) * seen
+        squares = (errors**2).sum(axis=0)
+        spread = np.where(counts < _FEWEST_SEEN, np.inf, _spread(squares, freedom, mean, kinds))
+        others = np.maximum(1 - np.einsum("nc,cn->n", design, solver), 1e-6)[:, None]  # 1 less the leverage
+        without = _spread(squares - errors**2 / others, freedom - 1, mean, kinds) / np.sqrt(others)
+        norms = cls(coefficients.astype(np.float32), spread.astype(np.float32), solver @ solver.T)
+        return norms, (levels - known + errors / others) / without
 
-    @classmethod
-    def _by_place(cls, controls: Examples, places: int) -> "Norms":
-        adjustment, people = Adjustment.fit(controls), controls.head_count
-        freedom = max(people - int(np.linalg.matrix_rank(controls.design)), 1)
-        variance = np.mean(adjustment.columns(controls) ** 2, axis=0).reshape(-1, places) * people / freedom
-        level = controls.columns().mean(axis=0).reshape(-1, places) ** 2
-        typical = level * np.median(variance / np.maximum(level, 1e-12), axis=1, keepdims=True)
-        # A newcomer is further from the controls' mean than the controls that made it.
-        spread = np.sqrt(_moderated(variance, typical, freedom) * (1 + 1 / people))
-        spread = np.maximum(spread, 0.01 * spread.mean(axis=1, keepdims=True) + 1e-9)
-        return cls(adjustment, spread.ravel(), np.ones((1, 1)), np.empty(0))
+    def expected(self, covariates: np.ndarray) -> np.ndarray:
+        return with_intercept(covariates) @ self.coefficients
 
-    def to_arrays(self) -> dict[str, np.ndarray]:
-        return arrays_of(self) | {"adjustment": self.adjustment.coefficients}
+    def z(self, levels: np.ndarray, covariates: np.ndarray, added: np.ndarray | float = 0.0) -> np.ndarray:
+        """Of one scan or a row each. `added` is the spread of whatever else may have moved the levels."""
+        design = with_intercept(covariates)
+        leverage = np.einsum("...c,cd,...d->...", design, self.uncertainty, design)[..., None]
+        return (levels - self.expected(covariates)) / np.hypot(self.spread * np.sqrt(1 + leverage), added)
 
-    @classmethod
-    def from_arrays(cls, arrays: Arrays) -> "Norms":
-        return cls(
-            Adjustment(arrays["adjustment"]), arrays["spread"], arrays["region_spread"], arrays["extremes"]
-        )
+    def moved_to(self, levels: np.ndarray, covariates: np.ndarray) -> "Norms":
+        """For another site, from a few of its controls."""
+        shift, share = beyond_luck(levels - self.expected(covariates), self.spread)
+        coefficients, uncertainty = self.coefficients.copy(), self.uncertainty.copy()
+        coefficients[0] += shift
+        uncertainty[0, 0] += share / len(levels)
+        return replace(self, coefficients=coefficients, uncertainty=uncertainty)
 
 
-def _moderated(variance: np.ndarray, typical: np.ndarray, freedom: int) -> np.ndarray:
-    return (freedom * variance + _PRIOR_PEOPLE * typical) / (freedom + _PRIOR_PEOPLE)
+def beyond_luck(errors: np.ndarray, spread: np.ndarray) -> tuple[np.ndarray, float]:
+    """Some people's mean error at each place, shrunk as James and Stein do; and the share that is kept."""
+    mean = np.nan_to_num(errors).mean(axis=0)
+    z = (mean / spread)[np.isfinite(spread)]
+    share = max(1 - max(z.size, 1) / (len(errors) * float(z @ z) + 1e-12), 0)
+    return share * mean, share
+
+
+def _spread(squares: np.ndarray, freedom: np.ndarray, mean: np.ndarray, kinds: np.ndarray) -> np.ndarray:
+    """From sums of squares, along the last axis."""
+    squares, freedom = np.maximum(squares, 0), np.maximum(freedom, 0)
+    relative, typical = squares / np.maximum(freedom * mean**2, 1e-12), np.empty_like(squares)
+    for own in kinds == np.unique(kinds)[:, None]:
+        # The floor keeps a nearly blank place from making much of nothing.
+        level = np.maximum(mean[own] ** 2, 0.01 * np.mean(mean[own] ** 2))
+        typical[..., own] = level * np.median(relative[..., own], axis=-1, keepdims=True) + 1e-18
+    freedom = freedom + _PRIOR_PEOPLE
+    student = special.stdtrit(np.arange(freedom.max() + 1), special.ndtr(NORMAL_LIMIT))[freedom]
+    return np.sqrt((squares + _PRIOR_PEOPLE * typical) / freedom) * student / NORMAL_LIMIT

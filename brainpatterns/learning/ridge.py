@@ -6,13 +6,14 @@ each fold, so the held-out scores have chosen nothing. docs/methods.md gives the
 """
 
 import itertools
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from brainpatterns.learning.examples import Examples, Layout, correlation
-from brainpatterns.learning.focal import focal_fits
-from brainpatterns.learning.kernels import Kernels, LeavingOut, solve_dual
+from brainpatterns.learning.focal import FocalFit, focal_fits
+from brainpatterns.learning.kernels import Dual, Kernels, LeavingOut, solve_dual
 from brainpatterns.learning.steps import Adjustment, Learned, LinearScorer
 from brainpatterns.progress import Progress, silent, steps
 
@@ -46,18 +47,55 @@ class _Choice:
 
 @dataclass(frozen=True)
 class RidgeLearner:
+    """`on_fold` is given each fold's positions among the examples, and the weights learned without it."""
+
     layout: Layout
     progress: Progress = silent
+    on_fold: Callable[[np.ndarray, np.ndarray], None] | None = None
 
     def __call__(self, examples: Examples) -> Learned:
         self.progress("Learning", 0, FOLDS)
-        fitting = _Fitting(Kernels.of(examples, self.layout))
+        kernels = Kernels.of(examples, self.layout)
+        fitting, fits = _Fitting(kernels), {}
         owners = np.r_[np.arange(len(examples)), examples.copied]
         held_out = np.empty((len(owners), examples.targets.shape[1]))
         for fold in steps(np.unique(fitting.folds).tolist(), "Learning", self.progress):
-            tested = np.flatnonzero(fitting.folds[owners] == fold)
-            held_out[tested] = fitting.scores_of(tested, fold)
-        return Learned(*fitting.on_everyone(), *np.split(held_out, [len(examples)]))
+            fits[fold], tested = fitting.without(fold), np.flatnonzero(fitting.folds[owners] == fold)
+            held_out[tested] = _scores(kernels, fits[fold], tested)
+        weights, *by_fold = _weights(kernels, [fitting.without(), *(fits.values() if self.on_fold else ())])
+        if self.on_fold:
+            for fold, own in zip(fits, by_fold, strict=True):
+                self.on_fold(np.flatnonzero(fitting.folds == fold), own)
+        return Learned(*_from_midway(kernels, weights), *np.split(held_out, [len(examples)]))
+
+
+def _scores(kernels: Kernels, fit: Dual | FocalFit, tested: np.ndarray) -> np.ndarray:
+    if isinstance(fit, FocalFit):
+        return fit.scores[tested]
+    return kernels.mixed(fit.shares, tested, fit.known) @ fit.coefficients
+
+
+def _weights(kernels: Kernels, fits: list[Dual | FocalFit]) -> Iterator[np.ndarray]:
+    duals = [fit for fit in fits if isinstance(fit, Dual)]
+    of_duals = iter(kernels.weights(duals) if duals else ())
+    for fit in fits:
+        if isinstance(fit, Dual):
+            yield next(of_duals)
+        else:
+            weights = np.zeros(
+                (kernels.layout.width, fit.weights.shape[1]), kernels.adjustment.coefficients.dtype
+            )
+            weights[fit.index] = fit.weights
+            yield weights
+
+
+def _from_midway(kernels: Kernels, weights: np.ndarray) -> tuple[Adjustment, LinearScorer]:
+    """Evidence is measured from midway between the classes, whatever their sizes."""
+    coefficients, examples = kernels.adjustment.coefficients.copy(), kernels.examples
+    shares = examples.weights.astype(coefficients.dtype)
+    midway = np.hstack([shares @ kernels.adjusted(strip) for strip in examples.strips(0, len(weights))])
+    coefficients[0] += midway
+    return Adjustment(coefficients), LinearScorer(weights, (midway @ weights).astype(float))
 
 
 class _Fitting:
@@ -71,31 +109,17 @@ class _Fitting:
         pairs = itertools.combinations_with_replacement(numbers, 2)
         self._focal = focal_fits(kernels, subsets + [self._without(self._tuning, *pair) for pair in pairs])
 
-    def scores_of(self, tested: np.ndarray, fold: int) -> np.ndarray:
-        rows = self._without(self._everyone, fold)
-        choice = self._choose(self._without(self._tuning, fold))
+    def without(self, *folds: int) -> Dual | FocalFit:
+        rows, choice = (
+            self._without(self._everyone, *folds),
+            self._choose(self._without(self._tuning, *folds)),
+        )
         if choice.focal:
-            return choice.gain * self._focal(rows).scores[tested]
-        return self._kernels.mixed(choice.shares, tested, rows) @ self._dual(choice, rows)
-
-    def _dual(self, choice: _Choice, rows: np.ndarray) -> np.ndarray:
+            fit = self._focal(rows)
+            return FocalFit(fit.index, choice.gain * fit.weights, choice.gain * fit.scores)
         kernel, known = self._kernels.mixed(choice.shares, rows, rows), self._examples[rows]
-        return choice.gain * solve_dual(kernel, choice.penalty, known.design, choice.targets(known))
-
-    def on_everyone(self) -> tuple[Adjustment, LinearScorer]:
-        kernels, examples, choice = self._kernels, self._examples, self._choose(self._tuning)
-        coefficients = kernels.adjustment.coefficients.copy()
-        if choice.focal:
-            fit = self._focal(self._everyone)
-            weights = np.zeros((kernels.layout.width, fit.weights.shape[1]), coefficients.dtype)
-            weights[fit.index] = choice.gain * fit.weights
-        else:
-            weights = kernels.weights(choice.shares, self._dual(choice, self._everyone))
-        # Evidence is measured from midway between the classes, whatever their sizes.
-        shares = examples.weights.astype(coefficients.dtype)
-        midway = np.hstack([shares @ kernels.adjusted(strip) for strip in examples.strips(0, len(weights))])
-        coefficients[0] += midway
-        return Adjustment(coefficients), LinearScorer(weights, (midway @ weights).astype(float))
+        dual = solve_dual(kernel, choice.penalty, known.design, choice.targets(known))
+        return Dual(choice.shares, rows, choice.gain * dual)
 
     def _without(self, rows: np.ndarray, *folds: int) -> np.ndarray:
         return rows[np.all(self.folds[rows, None] != folds, axis=1)]

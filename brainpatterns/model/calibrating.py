@@ -12,8 +12,10 @@ from brainpatterns.cohort.people import named_people, scans_of_people
 from brainpatterns.cohort.table import Cohort, as_cohort
 from brainpatterns.errors import InputError
 from brainpatterns.io.storage import Arrays
-from brainpatterns.learning.examples import FEWEST_PEOPLE, Examples
+from brainpatterns.learning.examples import FEWEST_PEOPLE
 from brainpatterns.model.control_model import ControlModel
+from brainpatterns.model.hmax_model import HmaxModel
+from brainpatterns.model.keypoint_model import KeypointModel
 from brainpatterns.model.model import Model
 from brainpatterns.parallel.jobs import Run
 from brainpatterns.preprocess.measuring import measure_cohort
@@ -41,17 +43,25 @@ def calibrate(model: M, table: str | Path | Cohort, *, run: Run | None = None) -
     rows = labelled_rows(label)
     cohort, values, usable = cohort.subset(rows), label.values[rows], {}
     _check_enough(len(np.unique(named_people(cohort.persons))), label, log)
-    cells = {name: cohort.columns[find_column(cohort.columns, name)] for name in model.covariates.names}
+    cells = model.accepted_covariates.cells(cohort.columns, len(cohort))
+    for name in model.covariates.names:
+        find_column(cohort.columns, name)  # A missing one should cost no measuring.
     for row, measured in measure_cohort(model.measurer, cohort, run or Run(), log, {}):
         try:
             model.admitted(measured, cohort.ids[row])
-            usable[row] = measured, model.covariates.vector({name: own[row] for name, own in cells.items()})
+            usable[row] = measured, model.covariates.vector(cells[row])
         except InputError as error:
             log.failures[cohort.ids[row]] = str(error)
     people = named_people(cohort.persons)[list(usable)]
     _check_enough(len(np.unique(people)), label, log)
     scans, covariates = [each for each, _ in usable.values()], np.array([each for _, each in usable.values()])
     size = scans_of_people(len(scans), len(np.unique(people)))
+    if isinstance(model, HmaxModel) and model.controls:
+        healthy = {
+            person: row for person, row in zip(people, usable, strict=True) if values[row] == 0
+        }.values()
+        levels = np.array([usable[row][0]["levels"] for row in healthy])
+        model = replace(model, controls=model.controls.moved_to(levels, [cells[row] for row in healthy]))
     return replace(
         _corrected(model, scans, values[list(usable)], people, covariates, log),
         familiarity=model.familiarity.moved_to(np.array([model.features.quality(each) for each in scans])),
@@ -64,8 +74,9 @@ def _corrected(
     model: M, scans: list[Arrays], values: np.ndarray, people: np.ndarray, covariates: np.ndarray, log: Log
 ) -> M:
     if isinstance(model, ControlModel):
-        local = Examples.of(np.array([each["features"] for each in scans]), values, 1, people, covariates)
-        return replace(model, estimator=model.estimator.moved_to(local))
+        return model
+    if isinstance(model, KeypointModel):
+        model = model.with_odds_moved(scans, values, covariates)
     scores = np.array([model.evidence(*pair).scores for pair in zip(scans, covariates, strict=True)])
     before = model.estimator.calibration
     after = before.moved_to(scores, values, len(np.unique(people)))

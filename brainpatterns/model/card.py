@@ -16,6 +16,7 @@ from brainpatterns.options import OPTIONS
 from brainpatterns.preprocess.recipe import Recipe
 from brainpatterns.text import listing
 
+_LEAST_AUC_FOR_MAPS = 0.6  # at its interval's low end; shuffled labels pass 0.5 too often
 _UNKNOWN = "not recorded"
 _METHODS = {"default": "default method", "paper": "published method", "controls": "z-scores against controls"}
 _HELD_OUT = (
@@ -107,6 +108,11 @@ class Card:
 
     def with_cautions(self, *cautions: str) -> "Card":
         return replace(self, cautions=[*self.cautions, *cautions])
+
+    @property
+    def can_locate(self) -> bool:
+        """False if it told its held-out classes apart too poorly for a map to mean anything."""
+        return (self.held_out or {}).get("auc_interval", [1])[0] > _LEAST_AUC_FOR_MAPS
 
     @property
     def size(self) -> str:

@@ -5,45 +5,45 @@ from typing import Any
 
 import numpy as np
 
-from brainpatterns.hmax.features import LevelFeatures, place_tables
+from brainpatterns.hmax.features import InSpace, place_tables
 from brainpatterns.hmax.space import Space
-from brainpatterns.io.storage import Arrays, unnest
-from brainpatterns.learning.norms import Norms
-from brainpatterns.model.familiarity import Likeness
+from brainpatterns.io.storage import Arrays
+from brainpatterns.model.deviations import Deviations
 from brainpatterns.model.hmax_model import HmaxModel
-from brainpatterns.model.result import MapKind, Prediction, Query, Verdict
+from brainpatterns.model.maps import Z_SCALE, MapKind
+from brainpatterns.model.result import Prediction, Query, Verdict
+from brainpatterns.tables import Table
 
 
 @dataclass(frozen=True, eq=False)
 class ControlModel(HmaxModel):
     """It is prepared, saved and applied as the others are, but has no score to take apart."""
 
-    features: LevelFeatures  # type: ignore[assignment]
-    estimator: Norms  # type: ignore[assignment]
+    features: InSpace  # type: ignore[assignment]
+    estimator: None  # type: ignore[assignment]
 
-    def _judged(self, measured: Arrays, query: Query) -> Prediction:
-        space, norms, placement = self.space, self.estimator, self.admitted(measured, query.name)
-        likeness = self.likeness(measured)
-        z = norms.z(measured["features"], self.covariates.vector(query.covariates))
-        deviation, texture = norms.deviations(z, space.region_averaging)
-        image, worst = space.lattice.interpolate(z.reshape(2, -1)[0]), int(np.abs(deviation).argmax())
-        inside = image[space.atlas.labels.array == space.regions[worst]]
-        by_region = {"deviation": deviation, "texture": texture}
+    def _judged(self, measured: Arrays, query: Query, deviations: Deviations | None) -> Prediction:
+        assert deviations
+        space, placement, likeness = self.space, self.admitted(measured, query.name), self.likeness(measured)
+        z, nodes = deviations.by_region[0], deviations.levels.lattice.voxels.reshape(-1, 3)
+        worst, parts = int(np.abs(z).argmax()), deviations.levels.split(np.nan_to_num(deviations.z))
+        columns: dict[str, Table] = {
+            name: {"deviation": part[0].tolist(), "texture": part[1].tolist()}
+            for name, part in zip(("templates", "regions", "lobes"), parts, strict=True)
+        }
         if query.with_tables:
-            by_node, nodes = (
-                dict(zip(by_region, z.reshape(2, -1), strict=True)),
-                space.lattice.voxels.reshape(-1, 3),
-            )
-            tables = place_tables(space, placement, image, by_region, nodes, by_node)
+            columns |= {name: own | columns[name] for name, own in deviations.columns().items()}
+            tables = place_tables(space, placement, deviations.field, nodes, columns, "deviation")
         else:  # A model of controls has no other result than its regions.
-            listed = {name: column.tolist() for name, column in by_region.items()}
-            tables = {"regions": {"region": space.region_names} | listed}
+            tables = {"regions": {"region": space.region_names} | columns["regions"]}
         return Prediction(
-            _verdict_on(space.region_names[worst], float(deviation[worst]), norms.extremes, likeness),
-            inside / (len(inside) * norms.region_spread[0, worst]),
+            query.name,
+            _verdict_on(space.region_names[worst], float(z[worst]), deviations),
+            z[worst, None],
             0.0,
-            MapKind.Z_SCORE.onto_scan(image, space.grid, placement) if query.with_map else None,
+            None,  # Its map is the comparison's.
             MapKind.Z_SCORE,
+            Z_SCALE,
             tables,
             placement,
             self._notes_on(placement, likeness),
@@ -52,12 +52,13 @@ class ControlModel(HmaxModel):
 
     @classmethod
     def _steps(cls, space: Space, arrays: Arrays) -> tuple[Any, Any]:
-        return LevelFeatures(space), Norms.from_arrays(unnest("estimator", arrays))
+        return InSpace(space), None
 
 
-def _verdict_on(region: str, score: float, extremes: np.ndarray, likeness: Likeness) -> Verdict:
+def _verdict_on(region: str, score: float, deviations: Deviations) -> Verdict:
+    extremes = deviations.extremes
     sentence = f"The region furthest from the controls is {region}, with z = {score:.1f}. "
-    if likeness.familiar is False:
+    if deviations.widened:
         sentence += (
             "The scan is unfamiliar, so that may be its scanner. Calibrate the model to local controls."
         )

@@ -16,18 +16,19 @@ from brainpatterns.cohort.people import named_people, people_codes, recognised
 from brainpatterns.cohort.table import Cohort, as_cohort
 from brainpatterns.errors import InputError
 from brainpatterns.hmax.classifiers import fit_classifier
-from brainpatterns.hmax.features import LatticeFeatures, LevelFeatures, TemplateFeatures
+from brainpatterns.hmax.features import InSpace, LatticeFeatures, TemplateFeatures
+from brainpatterns.hmax.levels import Levels
 from brainpatterns.hmax.measuring import HmaxMeasurer
 from brainpatterns.hmax.space import Space
 from brainpatterns.io.reading import VolumeSource, read_volume
 from brainpatterns.io.storage import Arrays
 from brainpatterns.learning.estimator import Estimator
 from brainpatterns.learning.examples import Examples, Layout
-from brainpatterns.learning.norms import Norms
 from brainpatterns.learning.ridge import RidgeLearner
 from brainpatterns.learning.steps import Learner, by_refitting
 from brainpatterns.model.card import Card
 from brainpatterns.model.control_model import ControlModel
+from brainpatterns.model.controls import FEWEST_CONTROLS, Controls
 from brainpatterns.model.hmax_model import HmaxModel
 from brainpatterns.model.hmax_templates import cut_templates, hold_out_controls
 from brainpatterns.model.model import fitted_parts
@@ -41,8 +42,7 @@ from brainpatterns.progress import Log, Progress, silent
 
 AtlasSource: TypeAlias = VolumeSource | Atlas
 
-_FEWEST_CONTROLS = 5
-_METHODS = {LatticeFeatures: "default", TemplateFeatures: "paper", LevelFeatures: "controls"}
+_METHODS = {LatticeFeatures: "default", TemplateFeatures: "paper", InSpace: "controls"}
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,8 @@ class HmaxSettings:
     regions
         Names, label numbers or presets. By default, every region of the atlas.
     normalise_to
-        The regions whose mean intensity is taken as 1. By default, the whole brain.
+        The regions whose mean intensity is taken as 1, such as "cerebellum". By default it is spared tissue
+        in PET and SPECT, and the whole brain in MRI.
     controls_only
         Learn from the baseline class alone, and give z-scores instead of a probability.
     templates, classifier, seed
@@ -122,32 +123,38 @@ def train_hmax(
     _checked(Sample.unmeasured(cohort, wanted).adjusted_for(settings.adjust, Log()))
     space = find_space(cohort.files, atlas, reference, settings, run, log)
 
-    features: LatticeFeatures | TemplateFeatures | LevelFeatures
-    features, held = (
-        LevelFeatures(space) if of_controls else LatticeFeatures(space),
-        np.zeros(len(cohort), bool),
-    )
+    features, held = InSpace(space) if of_controls else LatticeFeatures(space), np.zeros(len(cohort), bool)
     if settings.method == "paper":
         controls, held = hold_out_controls(space, cohort, wanted, settings.seed, run, log)
         features = TemplateFeatures(
             space, cut_templates(space, controls, settings.templates, settings.seed, run)
         )
-    scanners = scanners_for(cohort.files) if isinstance(features, LatticeFeatures) else {}
-    sample, measured, usable = measure_sample(features.measurer, cohort, wanted, scanners, run, log)
+    levels = Levels(space, of_controls) if wanted.has_controls else None
+    measurer = levels.measured_by(features.measurer) if levels else features.measurer
+    scanners = scanners_for(cohort.files) if measurer.on_lattice else {}
+    sample, measured, usable = measure_sample(measurer, cohort, wanted, scanners, run, log)
     sample = sample.only(np.flatnonzero(~np.isin(sample.people, sample.people[held[usable]])))
     sample = _checked(sample.adjusted_for(settings.adjust, log), least=2 if held.any() else 3)
-    trainer = HmaxTrainer(features, "features", measured, settings.record(label))
-    return train(trainer.fit, sample, log, run.progress), log
+    trainer = HmaxTrainer(features, "features", measured, settings.record(label), levels)
+    model = train(trainer.fit, sample, log, run.progress)
+    if wanted.classes and not model.controls:
+        remedy = f"at least {FEWEST_CONTROLS} controls" if levels else f"a healthy class ({options.CONTROL})"
+        log.notes.append(f"The model gives no z-map, which needs {remedy}.")
+    return model, log
 
 
 @dataclass(frozen=True, eq=False)
 class HmaxTrainer:
-    """`arrays` is what `measure_sample` gave, and `name` is that of the features among them."""
+    """`arrays` is what `measure_sample` gave, and `name` is that of the features among them.
 
-    features: LatticeFeatures | TemplateFeatures | LevelFeatures
+    With `levels`, which were then measured too, a model keeps the norms of its controls.
+    """
+
+    features: InSpace
     name: str
     arrays: Arrays
     settings: dict[str, Any]
+    levels: Levels | None = None
 
     @property
     def layout(self) -> Layout:
@@ -159,28 +166,27 @@ class HmaxTrainer:
 
     def fit(self, sample: Sample, rows: np.ndarray, progress: Progress = silent) -> HmaxModel:
         features, rows = self.features, sample.within_limit(rows)
-        examples, fingerprints = (
-            self.examples(sample, rows),
-            frozenset(self.arrays["fingerprint"][rows].tolist()),
-        )
+        fingerprints = frozenset(self.arrays["fingerprint"][rows].tolist())
+        controls = Controls.fit(self.levels, self.arrays, sample, rows) if self.levels else None
         card = Card.of(
             features.module, _METHODS[type(features)], self.settings, features.recipe, sample, rows
         )
         qualities = self.arrays["quality"][rows]
-        if isinstance(features, LevelFeatures):
-            norms = Norms.fit(examples, features.space.region_averaging)
-            return ControlModel(*fitted_parts(sample, rows, card, qualities), features, norms, fingerprints)
+        if not isinstance(features, LatticeFeatures | TemplateFeatures):
+            parts = fitted_parts(sample, rows, card, qualities)
+            return ControlModel(*parts, features, None, fingerprints, controls)
         learner: Learner = RidgeLearner(self.layout, progress)
         if isinstance(features, TemplateFeatures):
             learner = by_refitting(
                 partial(fit_classifier, kind=self.settings["classifier"], seed=self.settings["seed"])
             )
-        estimator, outputs = Estimator.fit(learner, examples)
+        estimator, outputs = Estimator.fit(learner, self.examples(sample, rows))
         return HmaxModel(
             *fitted_parts(sample, rows, card.with_held_out(sample, rows, outputs), qualities),
             features,
             estimator,
             fingerprints,
+            controls,
         )
 
     def measured(self, row: int) -> Arrays:
@@ -246,7 +252,7 @@ def _label_of(cohort: Cohort, label: LabelChoice | str | None, settings: HmaxSet
 
 
 def _checked(sample: Sample, least: int = 3) -> Sample:
-    needed = _FEWEST_CONTROLS + sample.covariate_values.shape[1]
+    needed = FEWEST_CONTROLS + sample.covariate_values.shape[1]
     if len(sample.label.classes) != 1:
         sample.check_learnable(least)
     elif len(np.unique(sample.people[sample.rows])) < needed:

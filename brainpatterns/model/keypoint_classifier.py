@@ -43,7 +43,7 @@ _FOLDS = 10
 class KeypointClassifier:
     """Answers for one label column. It learns on first use, and keeps what it learned in the cache.
 
-    `atlas` names the regions in the table of keypoints. `log` says how the label was read.
+    `atlas` names the regions in the tables. `log` says how the label was read.
 
     Examples
     --------
@@ -75,6 +75,7 @@ class KeypointClassifier:
             self._sample.covariates,
             self.settings.method,
         )
+        self.accepted_covariates = self.covariates
         self.measurer, self.recipe, self.reference = (
             database.space,
             database.space.recipe,
@@ -207,4 +208,4 @@ class KeypointClassifier:
     def _neighbours(self, measured: Arrays, own: np.ndarray, focus: int) -> Table:
         database, eligible = self.database, ~np.isnan(self.label.values) & ~own
         lists = neighbour_lists(database, points_in(measured), eligible, self.run.cores, local=True)
-        return neighbour_table(database, pool_for(database, self.label, eligible, focus), lists)
+        return neighbour_table(database, self.label, pool_for(database, self.label, eligible, focus), lists)

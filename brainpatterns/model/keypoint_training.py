@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from brainpatterns import options
 from brainpatterns.atlas.atlas import Atlas
@@ -153,15 +154,21 @@ class DensityTrainer:
         return self.features.vector(measured)[None].astype(np.float16)
 
     def fit(self, sample: Sample, rows: np.ndarray, progress: Progress = silent) -> KeypointModel:
-        rows, learner = sample.within_limit(rows), RidgeLearner(self.layout, progress)
-        estimator, outputs = Estimator.fit(learner, self.examples(sample, rows, progress))
+        rows, folds = sample.within_limit(rows), list[tuple[np.ndarray, np.ndarray]]()
+        examples = self.examples(sample, rows, progress)
+        learner = RidgeLearner(
+            self.layout, progress, (lambda *fold: folds.append(fold)) if examples.classes else None
+        )
+        estimator, outputs = Estimator.fit(learner, examples)
         card = Card.of(self.features.module, "default", self._settings, self.features.recipe, sample, rows)
         qualities = np.array([self._qualities[row] for row in rows.tolist()])
-        return KeypointModel(
+        model = KeypointModel(
             *fitted_parts(sample, rows, card.with_held_out(sample, rows, outputs), qualities),
             self.features,
             estimator,
         )
+        with threadpool_limits(1):
+            return model.with_odds(examples, folds) if folds else model
 
     def measured(self, row: int) -> Arrays:
         return self._database.measured(row)
@@ -189,14 +196,12 @@ class CountTrainer:
         gamma = np.zeros((len(database), 1))
         gamma[subjects, 0] = [selection.score(bandwidths) for bandwidths in found]
         estimator, outputs = Estimator.fit(_as_they_are, sample.examples(gamma, subjects))
-        features = CountFeatures(database.space, self.averages, self.atlas, self.members, pool, selection)
-        card = Card.of(features.module, "paper", self.settings, features.recipe, sample, rows)
+        card = Card.of(CountFeatures.module, "paper", self.settings, database.space.recipe, sample, rows)
+        card = card.with_held_out(sample, subjects, outputs)
+        shared = database.space, self.averages, self.atlas, database.plain_lattice
+        features = CountFeatures(*shared, self.members, pool, selection, sample.label)
         qualities = np.array([features.quality(database.measured(row)) for row in subjects.tolist()])
-        return Model(
-            *fitted_parts(sample, subjects, card.with_held_out(sample, subjects, outputs), qualities),
-            features,
-            estimator,
-        )
+        return Model(*fitted_parts(sample, subjects, card, qualities), features, estimator)
 
     def measured(self, row: int) -> Arrays:
         return self.members.database.measured(row) | {"member": np.array(row)}

@@ -5,12 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from brainpatterns.hmax.levels import Levels
+from brainpatterns.hmax.space import Space
 from brainpatterns.io.storage import Arrays, arrays_of, nest, unnest
 from brainpatterns.learning.calibration import Calibration, half_interval, lean_of
 from brainpatterns.learning.estimator import Estimator
 from brainpatterns.learning.norms import Norms
 from brainpatterns.learning.steps import Adjustment, LinearScorer, NetworkScorer, Scorer, two_sided
 from brainpatterns.model.card import Card
+from brainpatterns.model.controls import Controls
 from brainpatterns.model.familiarity import Familiarity
 from brainpatterns.preprocess.quality import quality_row
 from brainpatterns.preprocess.recipe import Recipe
@@ -41,17 +44,27 @@ def from_format_1(manifest: dict[str, Any], arrays: Arrays) -> tuple[dict[str, A
             *recipe.cautions,
         ],
     )
-    fitted = _norms(old) if method == "controls" else _estimator(old)
-    arrays = {**arrays, **old, **nest("estimator", fitted.to_arrays())}
+    if method == "controls":
+        controls, fitted = _controls(
+            Space.from_stored(space, unnest("space", arrays)), old, card.scans
+        ).to_stored()
+        arrays = {**arrays, **nest("controls", fitted)}
+    else:
+        controls, arrays = None, {**arrays, **old, **nest("estimator", _estimator(old).to_arrays())}
     arrays |= nest("familiarity", arrays_of(Familiarity.fit(quality_row({})[None], np.zeros(1))))
-    return manifest | {"space": space, "covariates": [], "card": asdict(card)}, arrays
+    return manifest | {"space": space, "covariates": [], "card": asdict(card), "controls": controls}, arrays
 
 
-def _norms(old: Arrays) -> Norms:
-    """Without the controls' own extremes, which no newcomer could be fairly compared with."""
-    return Norms(
-        Adjustment(old["mean"].reshape(1, -1)), old["spread"].ravel(), old["region_spread"], np.empty(0)
-    )
+def _controls(space: Space, old: Arrays, scans: int) -> Controls:
+    """A region's z was its nodes' mean z over a spread, which is the z of a weighted mean of their levels.
+
+    The controls' own extremes are dropped, since no newcomer could be fairly compared with them.
+    """
+    mean, spread = (old[name].reshape(2, -1) / space.lattice.filled for name in ("mean", "spread"))
+    levels = Levels(space, True, 1 / spread)
+    mean = np.hstack([mean, [levels.weighted_means(own, kind) for kind, own in enumerate(mean)]])
+    spread = np.hstack([spread, old["region_spread"] / levels.total_weights])
+    return Controls.of_norms(levels, Norms(mean.reshape(1, -1), spread.ravel(), np.zeros((1, 1))), scans)
 
 
 def _estimator(old: Arrays) -> Estimator:

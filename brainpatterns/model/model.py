@@ -10,6 +10,7 @@ import numpy as np
 
 from brainpatterns.cohort.covariates import Covariates
 from brainpatterns.cohort.labels import Label
+from brainpatterns.colours import Scale
 from brainpatterns.errors import MisfitError
 from brainpatterns.geometry.volume import Grid
 from brainpatterns.io import storage
@@ -19,7 +20,8 @@ from brainpatterns.learning.estimator import Estimator, Terms
 from brainpatterns.learning.examples import Examples, Layout
 from brainpatterns.model.card import Card
 from brainpatterns.model.familiarity import Familiarity, Likeness
-from brainpatterns.model.result import MapKind, Prediction, Query, Verdict
+from brainpatterns.model.maps import MapKind
+from brainpatterns.model.result import Prediction, Query, Verdict
 from brainpatterns.model.sample import Sample
 from brainpatterns.parallel.cache import digest
 from brainpatterns.preprocess.alignment import Placement
@@ -28,6 +30,8 @@ from brainpatterns.preprocess.recipe import Recipe
 from brainpatterns.preprocess.reference import Reference
 from brainpatterns.progress import Progress, silent
 from brainpatterns.tables import Table
+
+_NO_BETTER = "The model is too close to chance on its own people to show where any evidence lies."
 
 
 class Evidence(Protocol):
@@ -76,6 +80,8 @@ class Predictor(Protocol):
     def label(self) -> Label: ...
     @property
     def covariates(self) -> Covariates: ...
+    @property
+    def accepted_covariates(self) -> Covariates: ...
     @property
     def card(self) -> Card: ...
     @property
@@ -131,11 +137,20 @@ class Model:
         return MapKind.POSTERIOR if self.label.classes else MapKind.NEARBY
 
     @property
+    def accepted_covariates(self) -> Covariates:
+        """Those that it needs, and any that it uses only if they are known."""
+        return self.covariates
+
+    def scale(self, grid: Grid) -> Scale:
+        """For its maps on a grid."""
+        return self.map_kind.scale(self.label.name, self.estimator.calibration, grid)
+
+    @property
     def record(self) -> dict[str, Any]:
         """What an output folder says of the model that filled it."""
         return {
             "file": self.file,
-            "digest": digest(self.estimator.to_arrays())[:16],
+            "digest": digest(self._learned())[:16],
             "card": asdict(self.card),
         }
 
@@ -173,15 +188,22 @@ class Model:
     def prediction(
         self, measured: Arrays, evidence: Evidence, placement: Placement, query: Query
     ) -> Prediction:
-        calibration, likeness = self.calibration_for(measured, evidence.scores), self.likeness(measured)
+        likeness = self.likeness(measured)
+        calibration = self.estimator.calibration.doubting(evidence.scores, likeness.doubt)
         return Prediction(
+            query.name,
             Verdict.of(self.label, calibration, evidence.scores, self.covariates.names, likeness.doubt),
             evidence.terms,
             evidence.baseline,
-            self.map_kind.onto_scan(evidence.field, self.features.grid, placement)
+            self.map_kind.onto_scan(
+                evidence.field * (self.features.is_amount or self.card.can_locate),
+                self.features.grid,
+                placement,
+            )
             if query.with_map
             else None,
             self.map_kind,
+            self.scale(placement.scan.grid),
             evidence.tables(placement) if query.with_tables else {},
             placement,
             self._notes_on(placement, likeness),
@@ -189,7 +211,8 @@ class Model:
         )
 
     def _notes_on(self, placement: Placement, likeness: Likeness) -> list[str]:
-        return [*likeness.notes, *placement.unseen.notes, *self.recipe.cautions]
+        luck = [_NO_BETTER] * (not self.card.can_locate)
+        return [*likeness.notes, *placement.unseen.notes, *luck, *self.recipe.cautions]
 
     def to_stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """A manifest and arrays. Each kind of model adds its features."""
@@ -198,8 +221,10 @@ class Model:
             "covariates": self.covariates.to_json(),
             "card": asdict(self.card),
         }
-        arrays = storage.nest("estimator", self.estimator.to_arrays())
-        return manifest, arrays | storage.nest("familiarity", storage.arrays_of(self.familiarity))
+        return manifest, self._learned() | storage.nest("familiarity", storage.arrays_of(self.familiarity))
+
+    def _learned(self) -> dict[str, np.ndarray]:
+        return storage.nest("estimator", self.estimator.to_arrays())
 
     def save(self, path: str | Path) -> None:
         storage.save(path, self.kind, *self.to_stored())

@@ -34,7 +34,7 @@ def predict(
     transform
         Takes the scan's RAS millimetres to the reference's, in place of automatic alignment.
     covariates
-        Such as `{"age": 71}`, for a model that was adjusted for them.
+        Such as `{"age": 71}`, for a model that was adjusted for them or has controls of known age.
     subject
         Whose scan it is. A database leaves that person out, as it does a brain that it recognises.
 
@@ -44,7 +44,7 @@ def predict(
     >>> prediction.verdict.predicted, prediction.tables["regions"]["region"][0]
     ('patient', 'Upper_Parietal_L')
     """
-    known = predictor.covariates.stated(covariates or {})
+    known = predictor.accepted_covariates.stated(covariates or {})
     predictor.covariates.vector(known)  # A missing one should cost no measuring.
     (measured,) = measure(predictor.measurer, [scan], run or Run(), transform)
     if isinstance(measured, InputError):

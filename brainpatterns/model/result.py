@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import Enum
 
 import numpy as np
-from scipy import special
 
 from brainpatterns.cohort.labels import Label
-from brainpatterns.geometry.volume import Grid, Volume
+from brainpatterns.colours import Scale
+from brainpatterns.geometry.volume import Volume
 from brainpatterns.learning.calibration import INTERVAL, Calibration, Doubt
+from brainpatterns.model.maps import Z_SCALE, MapKind, Overlay
 from brainpatterns.preprocess.alignment import Placement
 from brainpatterns.tables import Table
 from brainpatterns.text import listing
@@ -27,26 +27,6 @@ class Query:
     covariates: Mapping[str, str] = field(default_factory=dict)
     with_map: bool = True
     with_tables: bool = True
-
-
-class MapKind(Enum):
-    """What a map's values are."""
-
-    AMOUNT = "the part of the score in each voxel"
-    NEARBY = "the part of the score around each voxel"
-    POSTERIOR = "the probability given the evidence around each voxel"
-    Z_SCORE = "the z-score against controls"
-
-    @property
-    def neutral(self) -> float:
-        """The value where there is no evidence."""
-        return 0.5 if self is MapKind.POSTERIOR else 0.0
-
-    def drawn(self, field: np.ndarray, grid: Grid) -> Volume:
-        return Volume(special.expit(field) if self is MapKind.POSTERIOR else field, grid.affine)
-
-    def onto_scan(self, field: np.ndarray, grid: Grid, placement: Placement) -> Volume:
-        return placement.onto_scan(self.drawn(field, grid), self.neutral, self is MapKind.AMOUNT)
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,17 +110,47 @@ class Verdict:
 
 
 @dataclass(frozen=True, eq=False)
+class Comparison:
+    """A scan against the model's controls.
+
+    Attributes
+    ----------
+    within_limits
+        Whether under 2% of the brain lies beyond z = ±3, and no place or region beyond ±5.
+    low, high
+        The shares of the brain below −3 and above 3.
+    reference, allowed_for
+        What the intensity is relative to, and the covariates that the controls were matched on.
+    map
+        The z-scores on the scan's own grid, if a map was asked for.
+
+    Examples
+    --------
+    >>> [api.predict(model, scan).comparison.within_limits for scan in (demo.control, demo.patient)]
+    [True, False]
+    """
+
+    within_limits: bool
+    low: float
+    high: float
+    sentence: str
+    reference: str
+    allowed_for: list[str]
+    map: Volume | None
+
+
+@dataclass(frozen=True, eq=False)
 class Prediction:
-    """A verdict on one scan, with its evidence.
+    """A verdict on the scan called `name`, with its evidence.
 
     Attributes
     ----------
     evidence, baseline
         The terms that the map is drawn from, and what is left: they add up to `verdict.score`.
-    map, map_kind
-        The evidence on the scan's own grid, if asked for, and what its values are.
+    map, map_kind, scale
+        The evidence on the scan's own grid, if asked for; what its values are; and how to colour them.
     tables
-        "regions" and "templates" for BrainHMAX, "keypoints" for KeypointKDE, if asked for.
+        If asked for: "regions", then BrainHMAX's "lobes" and "templates", or KeypointKDE's "keypoints".
     placement
         Its `fit` (0 to 1), and whether the scan had to be `moved`.
     familiar
@@ -148,6 +158,8 @@ class Prediction:
         cannot tell, as one of format 1 cannot.
     in_training
         Whether the model learned from this very scan, which makes the verdict no test of it.
+    comparison
+        What is abnormal, for a BrainHMAX model that had five controls or more.
 
     Examples
     --------
@@ -156,16 +168,41 @@ class Prediction:
     True
     """
 
+    name: str
     verdict: Verdict
     evidence: np.ndarray
     baseline: float
     map: Volume | None
     map_kind: MapKind
+    scale: Scale
     tables: dict[str, Table]
     placement: Placement
     notes: list[str]
     familiar: bool | None
     in_training: bool = False
+    comparison: Comparison | None = None
+
+    @property
+    def sentences(self) -> list[str]:
+        """The answer in words."""
+        return [self.verdict.sentence, *([self.comparison.sentence] if self.comparison else [])]
+
+    @property
+    def overlays(self) -> list[Overlay]:
+        """The maps that were asked for, in the order in which a reader wants them."""
+        overlays, verdict = [], self.verdict
+        if self.comparison and self.comparison.map:
+            overlays.append(
+                Overlay("zmap", "z-map", self.comparison.map, Z_SCALE, "lower than in the controls", "higher")
+            )
+        if self.map and self.map_kind is not MapKind.Z_SCORE:
+            title = "posterior" if self.map_kind is MapKind.POSTERIOR else "evidence"
+            overlays.append(
+                Overlay(
+                    "map", title, self.map, self.scale, f'for "{verdict.against}"', f'for "{verdict.towards}"'
+                )
+            )
+        return overlays
 
     @property
     def neutral(self) -> float:

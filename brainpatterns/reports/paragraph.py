@@ -6,13 +6,14 @@ from typing import Any
 from brainpatterns.cohort.people import scans_of_people
 from brainpatterns.learning.permutation import PERMUTATIONS
 from brainpatterns.learning.ridge import FOLDS
-from brainpatterns.preprocess.standards import Standard, T1Standard
+from brainpatterns.preprocess.standards import EmissionStandard, Standard, T1Standard
 from brainpatterns.text import listing
 
 _STANDARDISED = (
     "Their shading was removed, their sharpness and grey-white contrast were matched to the cohort's, and a "
     "smooth warp refined their alignment."
 )
+_WORSE_SIDE = ", and the lower hemisphere's saturating departure from the mean brain at each node"
 _RIDGE = (
     "The label was learned by kernel ridge regression. The weight of each kind of feature, the penalty, and "
     "whether a sparse regression replaced it were chosen among the training people alone."
@@ -72,13 +73,15 @@ def _selection(settings: Mapping[str, Any], options: Mapping[str, Any]) -> list[
 
 def _hmax(settings: Mapping[str, Any], standard: Standard | None) -> str:
     regions = f"in {listing(settings['regions'], 200)}" if settings["regions"] else "throughout the brain"
-    level = listing(settings["normalise_to"], 200) or "the whole brain"
+    emission = isinstance(standard, EmissionStandard)
+    level = listing(settings["normalise_to"], 200) or (
+        "grey matter's median" if emission else "the whole brain"
+    )
     start = f"They were resampled to 2 mm, with intensities relative to {level}."
     if settings["method"] == "default":
         return (
-            f"{start} Features were local maxima of intensity and contrast, and rectified Gabor "
-            "responses, on a "
-            f"mirrored 6 mm lattice {regions}{_and_shifts(standard)}. {_RIDGE}"
+            f"{start} Features were local maxima of intensity and contrast, and rectified Gabor responses, "
+            f"on a mirrored 6 mm lattice {regions}{_and_shifts(standard)}{_WORSE_SIDE * emission}. {_RIDGE}"
         )
     classifier = "logistic regression" if settings["classifier"] == "logistic" else "a neural network"
     return (

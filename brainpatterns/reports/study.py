@@ -1,22 +1,22 @@
 """A study as one self-contained page, with its figures also as files."""
 
-import base64
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
-import jinja2
 import numpy as np
 
 from brainpatterns.cohort.labels import Label
 from brainpatterns.cohort.people import scans_of_people
+from brainpatterns.colours import Scale
 from brainpatterns.geometry.volume import Volume
 from brainpatterns.io.atomic import replacing
 from brainpatterns.io.export import file_stems
+from brainpatterns.model.maps import MapKind
 from brainpatterns.model.metrics import headline, pooled_roc
-from brainpatterns.model.result import MapKind
-from brainpatterns.reports import figures
+from brainpatterns.reports import brains, figures
 from brainpatterns.reports.methods import method_table
+from brainpatterns.reports.pages import rendered
 from brainpatterns.tables import Table
 
 _SHOWN_ROWS = 20
@@ -30,6 +30,7 @@ class Shown(Protocol):
     titles: dict[str, str]
     maps: list[tuple[str, Volume]]
     map_kind: MapKind
+    scale: Scale
     background: Volume | None
     oriented: bool
     tables: dict[str, Table]
@@ -41,13 +42,12 @@ class Shown(Protocol):
     def better_than_chance(self) -> bool: ...
 
 
-def write_report(out: Path, shown: Shown, metrics: dict[str, Any], failures: Mapping[str, str]) -> None:
+def write_study(out: Path, shown: Shown, metrics: dict[str, Any], failures: Mapping[str, str]) -> None:
     """Write report.html, and each of its figures in the folder "figures"."""
-    environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
-    environment.filters["shown"] = _shown
     methods, own = metrics["methods"], metrics["methods"][metrics["method"]]
     plots, maps = _plots(shown, metrics), _maps(shown)
-    page = environment.get_template("study.html.jinja").render(
+    page = rendered(
+        "study",
         metrics=metrics,
         headline=headline(own),
         size=scans_of_people(**metrics["sample"]),
@@ -55,15 +55,15 @@ def write_report(out: Path, shown: Shown, metrics: dict[str, Any], failures: Map
         results=method_table(methods, {name: shown.titles[name] for name in methods if name in shown.titles}),
         feature_sets=method_table(methods, {name: name for name in methods if name not in shown.titles}),
         classes=_class_table(own),
-        plots=[_embedded(svg, "svg+xml") for svg in plots.values()],
-        maps=[_embedded(png, "png") for png in maps.values() if shown.better_than_chance],
+        plots=plots.values(),
+        maps=maps.values() if shown.better_than_chance else [],
         is_posterior=shown.map_kind is MapKind.POSTERIOR,
         **{name: shown.tables.get(name) for name in ("groups", "subgroups")},
         **{name: _head(shown.tables.get(name, {})) for name in ("regions", "paper_weights", "keypoints")},
     )
     files = {f"figures/{name}.svg": svg for name, svg in plots.items()}
     files |= {f"figures/group_{name}_map.png": png for name, png in maps.items()}
-    for name, content in (files | {"report.html": page.encode(errors="replace")}).items():
+    for name, content in (files | {"report.html": page}).items():
         with replacing(out / name) as stream:
             stream.write(content)
 
@@ -102,21 +102,14 @@ def _plots(shown: Shown, metrics: dict[str, Any]) -> dict[str, bytes]:
 
 
 def _maps(shown: Shown) -> dict[str, bytes]:
-    """The difference first, on a scale of its own. The groups share one."""
-    neutral, (*groups, difference) = shown.map_kind.neutral, [volume for _, volume in shown.maps]
-    reaches = [max(figures.reach_of(volume, neutral) for volume in groups)] * len(groups)
-    reaches.append(figures.reach_of(difference, neutral))
-    titles = [
-        *(f'Mean evidence in "{name}"' for name, _ in shown.maps[:-1]),
-        "Where the groups are told apart",
-    ]
+    """The difference first."""
+    *groups, _ = names = [name for name, _ in shown.maps]
+    titles = [*(f'Mean evidence in "{name}"' for name in groups), "Where the groups are told apart"]
     if not shown.better_than_chance:
         titles = ["No map: the method was not shown to be better than chance"] * len(titles)
     pictures = [
-        (stem, figures.slices_png(volume, neutral, shown.background, title, reach, shown.oriented))
-        for stem, volume, title, reach in zip(
-            file_stems([name for name, _ in shown.maps]), [*groups, difference], titles, reaches, strict=True
-        )
+        (stem, brains.slices_png(volume, shown.scale, shown.background, title, shown.oriented))
+        for stem, (_, volume), title in zip(file_stems(names), shown.maps, titles, strict=True)
     ]
     return dict([pictures[-1], *pictures[:-1]])
 
@@ -124,13 +117,3 @@ def _maps(shown: Shown) -> dict[str, bytes]:
 def _head(table: Table) -> Table:
     head = {name: cells[:_SHOWN_ROWS] for name, cells in table.items() if any(cell != "" for cell in cells)}
     return head | {axis: [round(mm) for mm in head[axis]] for axis in "RAS" if axis in head}
-
-
-def _embedded(picture: bytes, kind: str) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(picture).decode()}"
-
-
-def _shown(cell: object) -> str:
-    if isinstance(cell, float):
-        return f"{cell:.1e}" if 0 < abs(cell) < 0.001 else f"{cell:.3f}"
-    return "" if cell is None else str(cell)

@@ -10,8 +10,8 @@ from brainpatterns.cohort.covariates import read_covariates
 from brainpatterns.cohort.people import named_people, scans_of_people
 from brainpatterns.io.export import file_stems, write_table
 from brainpatterns.io.record import write_record
+from brainpatterns.model.maps import MapKind
 from brainpatterns.model.model import Model
-from brainpatterns.model.result import MapKind
 from brainpatterns.options import REFERENCE
 from brainpatterns.parallel import cache
 from brainpatterns.preprocess.recipe import Reading

@@ -8,8 +8,8 @@ import numpy as np
 
 from brainpatterns import api
 from brainpatterns.cohort.labels import read_label
+from brainpatterns.model.maps import MapKind
 from brainpatterns.model.metrics import headline, pooled_roc
-from brainpatterns.model.result import MapKind
 from brainpatterns.reports.methods import method_table
 from brainpatterns.worker.loading import Values
 
