@@ -52,7 +52,7 @@ def test_a_keypoint_model_answers_as_its_database_and_holds_nobody(database, wit
             "estimator",
             "familiarity",
             "lattice",
-            "odds",
+            *["odds"] * (label == "group"),
             "reference",
         }
         assert not any(np.isin(AGES, array).any() for array in arrays)
