@@ -13,7 +13,7 @@ BALL = np.linalg.norm(PLACES, axis=-1) < 50
 
 def views_of(place, value=-5.0):
     values = value * (np.linalg.norm(PLACES - place, axis=-1) < 5)
-    return {view.title: view for view in surface_views(values, Volume(1.0 * BALL, GRID.affine), BALL)}
+    return {view.title: view for view in surface_views(values, Volume(1.0 * BALL, GRID.affine))}
 
 
 @given(st.sampled_from([-1, 1]), st.sampled_from([-1, 1]), st.booleans(), st.sampled_from([-5.0, 5.0]))

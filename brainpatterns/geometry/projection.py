@@ -10,6 +10,7 @@ from brainpatterns.geometry.volume import Volume
 DEPTH_MM = 14.0  # enough to cross the cortex and reach into its sulci
 _SMOOTHING_MM = 2.5
 _MARGIN = 2
+_TISSUE = 0.6  # of the brain's median
 _TITLES = ("Left lateral", "Left medial", "Right medial", "Right lateral")
 
 
@@ -38,8 +39,14 @@ class SurfaceView:
     anatomy: np.ndarray
 
 
-def surface_views(values: np.ndarray, brain: Volume, tissue: np.ndarray) -> list[SurfaceView]:
-    """`brain` is a mean brain on a grid along R, A and S. The `values` and the mask `tissue` share it."""
+def tissue_of(brain: Volume) -> np.ndarray:
+    """A mean brain as the eye sees it: without the halo that blurring gives it, or the ventricles."""
+    return brain.array > _TISSUE * np.median(brain.array[brain.array > 0])
+
+
+def surface_views(values: np.ndarray, brain: Volume) -> list[SurfaceView]:
+    """`brain` is a mean brain on a grid along R, A and S. The `values` share that grid."""
+    tissue = tissue_of(brain)
     spacing, inside = float(brain.grid.spacing[0]), np.pad(tissue, _MARGIN)
     solid = blur(Volume(inside, brain.affine), _SMOOTHING_MM).array
     middle = np.nonzero(inside)[0].mean()

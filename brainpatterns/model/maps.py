@@ -42,11 +42,6 @@ class Overlay:
             f"from {low:.3g} to {high:.3g}."
         )
 
-    @property
-    def shown(self) -> Volume:
-        """In the scale's units."""
-        return Volume(self.volume.array * np.float32(self.scale.unit), self.volume.affine, self.volume.name)
-
 
 class MapKind(Enum):
     """What a map's values are."""

@@ -1,25 +1,24 @@
-"""A scan's maps in the reference's space, where pictures of different people can be compared."""
+"""A map in the reference's space, where pictures of different people can be compared."""
 
 from dataclasses import replace
 
 import numpy as np
 
+from brainpatterns.colours import Scale
 from brainpatterns.geometry.projection import SurfaceView, surface_views
 from brainpatterns.geometry.resample import resample
 from brainpatterns.geometry.volume import Volume
-from brainpatterns.model.maps import Overlay
-from brainpatterns.preprocess.reference import Reference
 
 
-def on_reference(overlay: Overlay, to_scan: np.ndarray, reference: Reference) -> Overlay:
-    neutral = np.float32(overlay.scale.neutral)
-    relative = Volume(overlay.volume.array - neutral, overlay.volume.affine)
-    moved = resample(relative, reference.template.grid, to_scan)
-    return replace(overlay, volume=Volume(moved.array + neutral, moved.affine))
+def on_template(volume: Volume, scale: Scale, template: Volume, to_scan: np.ndarray | None = None) -> Volume:
+    """A map on the grid of the reference's template, with its values on the scale."""
+    relative = Volume(volume.array - np.float32(scale.neutral), volume.affine)
+    return Volume(
+        resample(relative, template.grid, to_scan).array * scale.unit + scale.neutral, template.affine
+    )
 
 
-def surfaces_of(overlay: Overlay, reference: Reference) -> list[SurfaceView]:
-    """Of a map that is `on_reference`, with their values on its scale."""
-    neutral = overlay.scale.neutral
-    views = surface_views(overlay.shown.array - neutral, reference.template, reference.tissue)
-    return [replace(view, values=view.values + neutral) for view in views]
+def surfaces_of(placed: Volume, scale: Scale, template: Volume) -> list[SurfaceView]:
+    """Of a map that is `on_template`."""
+    views = surface_views(placed.array - scale.neutral, template)
+    return [replace(view, values=view.values + scale.neutral) for view in views]

@@ -192,15 +192,10 @@ class Prediction:
         """The maps that were asked for, in the order in which a reader wants them."""
         overlays, verdict = [], self.verdict
         if self.comparison and self.comparison.map:
-            overlays.append(
-                Overlay("zmap", "z-map", self.comparison.map, Z_SCALE, "lower than in the controls", "higher")
-            )
+            overlays.append(Overlay("zmap", "z-map", self.comparison.map, Z_SCALE, "low", "high"))
         if self.map and self.map_kind is not MapKind.Z_SCORE:
-            title = "posterior" if self.map_kind is MapKind.POSTERIOR else "evidence"
             overlays.append(
-                Overlay(
-                    "map", title, self.map, self.scale, f'for "{verdict.against}"', f'for "{verdict.towards}"'
-                )
+                Overlay("map", "evidence", self.map, self.scale, verdict.against, verdict.towards)
             )
         return overlays
 

@@ -20,8 +20,6 @@ from brainpatterns.preprocess.unseen import CutFinder
 from brainpatterns.preprocess.warp import WarpTarget
 from brainpatterns.progress import Progress, silent, steps
 
-_TISSUE = 0.6
-
 
 @dataclass(frozen=True, eq=False)
 class Reference:
@@ -83,11 +81,6 @@ class Reference:
     def shown(self) -> np.ndarray:
         """The brain and its edge. Nothing outside reaches a filter, so templates hold no face."""
         return self.target.mean.array > 0
-
-    @cached_property
-    def tissue(self) -> np.ndarray:
-        """The brain as the eye sees it: without the halo that blurring gives it, or the ventricles."""
-        return self.template.array > _TISSUE * np.median(self.template.array[self.target.brain])
 
     def __reduce__(self) -> tuple:
         """Go to worker processes without the caches, which are larger than they are slow to make."""

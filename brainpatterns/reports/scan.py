@@ -2,19 +2,20 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from brainpatterns import __version__
 from brainpatterns.errors import InputError
-from brainpatterns.geometry.projection import DEPTH_MM
+from brainpatterns.geometry.projection import DEPTH_MM, tissue_of
 from brainpatterns.geometry.volume import Volume
 from brainpatterns.io.atomic import replacing
 from brainpatterns.io.reading import VolumeSource
 from brainpatterns.keypoints.space import KeySpace, is_key_file
 from brainpatterns.model.maps import Overlay
 from brainpatterns.model.model import Predictor
-from brainpatterns.model.picturing import on_reference, surfaces_of
+from brainpatterns.model.picturing import on_template, surfaces_of
 from brainpatterns.model.predicting import aligned_scan
 from brainpatterns.model.result import Prediction
 from brainpatterns.parallel.jobs import Run
@@ -57,7 +58,7 @@ def write_report(
         depth=DEPTH_MM,
         regions=_written(_leading(prediction.tables["regions"])),
         lobes=_written(prediction.tables.get("lobes", {})),
-        alignment=aligned and reference and brains.alignment_png(aligned, reference.tissue),
+        alignment=aligned and reference and brains.alignment_png(aligned, tissue_of(reference.template)),
         card=predictor.card,
         cautions=[wording(each) for each in predictor.card.cautions if each not in prediction.notes],
         version=__version__,
@@ -76,11 +77,12 @@ def _pictures(
             "overlay": overlay,
             "slices": brains.slices_png(overlay.volume, overlay.scale, None, "", oriented),
         }
-    overlay = on_reference(overlay, prediction.placement.to_scan, reference)
+    scale, template = overlay.scale, reference.template
+    placed = on_template(overlay.volume, scale, template, prediction.placement.to_scan)
     return {
         "overlay": overlay,
-        "slices": brains.slices_png(overlay.volume, overlay.scale, aligned or reference.template, ""),
-        "surfaces": brains.surfaces_png(surfaces_of(overlay, reference), overlay.scale),
+        "slices": brains.slices_png(placed, replace(scale, unit=1.0), aligned or template, ""),
+        "surfaces": brains.surfaces_png(surfaces_of(placed, scale, template), scale),
     }
 
 
