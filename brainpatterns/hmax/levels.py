@@ -73,6 +73,11 @@ class Levels:
             rows.reshape(*rows.shape[:-1], self._count, -1), np.cumsum(self._lengths)[:-1], axis=-1
         )
 
+    def furthest(self, z: np.ndarray) -> np.ndarray:
+        """Each row's largest |z| of intensity, in a region or at a node that is mostly brain."""
+        nodes, regions, _ = (np.abs(np.nan_to_num(part[..., 0, :])) for part in self.split(z))
+        return np.maximum((nodes * (self.lattice.filled > 0.5)).max(axis=-1), regions.max(axis=-1))
+
     @property
     def kinds(self) -> np.ndarray:
         """A number that the places of one part of `split` share."""

@@ -22,16 +22,22 @@ from brainpatterns.preprocess.measuring import evenly
 FEWEST_CONTROLS = 5
 _MOST_CONTROLS = 1000
 _PEOPLE_PER_COEFFICIENT = 6
+_LEAST_FOCAL_LIMIT = 5.0
+_BELOW_FOCAL_LIMIT = 0.95  # of the controls, whose anatomy has longer tails than a normal variable
 
 
 @dataclass(frozen=True, eq=False)
 class _Option:
-    """Norms for some `covariates`. `extremes` is each control's furthest region, judged without them."""
+    """Norms for some `covariates`. `extremes` is each control's furthest region, judged without them.
+
+    One place alone makes a scan abnormal if its z passes `focal_limit`, as that of few controls does.
+    """
 
     covariates: Covariates
     people: int
     norms: Norms
     extremes: np.ndarray
+    focal_limit: float = _LEAST_FOCAL_LIMIT
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,9 +80,10 @@ class Controls:
                 1 + values.shape[1]
             ):
                 norms, z = Norms.fit(own[known], values[known], levels.kinds)
+                limit = max(float(np.quantile(levels.furthest(z), _BELOW_FOCAL_LIMIT)), _LEAST_FOCAL_LIMIT)
                 z = np.nan_to_num(levels.split(z)[1][:, 0])
                 extremes = np.sort(z[np.arange(len(z)), np.abs(z).argmax(axis=1)])
-                options.append(_Option(covariates, len(z), norms, extremes))
+                options.append(_Option(covariates, len(z), norms, extremes, limit))
         controls = cls(levels, options, usual, np.zeros(own.shape[1], np.float32))
         if "copy/levels" not in arrays:
             return controls
@@ -114,6 +121,7 @@ class Controls:
             option.people,
             option.covariates.names,
             option.extremes,
+            option.focal_limit,
             widened,
             notes,
         )
@@ -135,7 +143,10 @@ class Controls:
         return _scaled(self.levels, rows, self.usual)
 
     def to_stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        options = [{"covariates": each.covariates.to_json(), "people": each.people} for each in self.options]
+        options = [
+            {"covariates": each.covariates.to_json(), "people": each.people, "focal_limit": each.focal_limit}
+            for each in self.options
+        ]
         arrays = {"usual": self.usual, "scanner_spread": self.scanner_spread}
         for number, each in enumerate(self.options):
             arrays |= nest(f"norms/{number}", arrays_of(each.norms)) | {f"extremes/{number}": each.extremes}
@@ -150,6 +161,7 @@ class Controls:
                 each["people"],
                 Norms(**unnest(f"norms/{number}", arrays)),
                 arrays[f"extremes/{number}"],
+                each["focal_limit"],
             )
             for number, each in enumerate(manifest["options"])
         ]

@@ -15,7 +15,6 @@ from brainpatterns.tables import Table
 from brainpatterns.text import listing
 
 _NORMAL_SHARE = 0.02  # of the brain, that a healthy person may have beyond the limit
-_FOCAL_LIMIT = 5.0  # a z that is no luck, however small the place
 _MOST_NAMED = 3
 
 
@@ -23,7 +22,8 @@ _MOST_NAMED = 3
 class Deviations:
     """The scan's `own` levels, those `expected` of a control and their `z`, as `levels` lays them out.
 
-    The controls were so many `people`, with these `extremes`. The limits are `widened` for another scanner.
+    The controls were so many `people`, with these `extremes` and this `focal_limit`. The spreads may be
+    `widened` for another scanner.
     """
 
     levels: Levels
@@ -33,6 +33,7 @@ class Deviations:
     people: int
     allowed_for: list[str]
     extremes: np.ndarray
+    focal_limit: float
     widened: bool
     notes: list[str]
 
@@ -70,8 +71,7 @@ class Deviations:
         levels = self.levels
         inside = self.field[levels.lattice.mask]
         low, high = float(np.mean(inside <= -NORMAL_LIMIT)), float(np.mean(inside >= NORMAL_LIMIT))
-        furthest = max(np.abs(inside).max(), np.abs(self.by_region[0]).max())
-        normal = bool(low + high < _NORMAL_SHARE and furthest < _FOCAL_LIMIT)
+        normal = bool(low + high < _NORMAL_SHARE and levels.furthest(self.z) < self.focal_limit)
         allowing = f", allowing for {' and '.join(self.allowed_for)}" * bool(self.allowed_for)
         found = "the scan is within normal limits" if normal else self._abnormal(low, high)
         sentence = (
@@ -92,7 +92,10 @@ class Deviations:
                 for n in np.argsort(-z)[: np.sum(z >= NORMAL_LIMIT)]
             ]
             most = f" ({listing([name[0].lower() + name[1:] for name in names], _MOST_NAMED)})" * bool(names)
-            if share >= _NORMAL_SHARE / 2 or max(z.max(), (sign * self.field).max()) >= _FOCAL_LIMIT:
+            if (
+                share >= _NORMAL_SHARE / 2
+                or self.levels.furthest(np.maximum(sign * self.z, 0)) >= self.focal_limit
+            ):
                 parts.append(
                     f"{f'{share:.0%}' if share >= 0.01 else 'under 1%'} of the brain is {word}{most}"
                 )

@@ -116,7 +116,8 @@ class Comparison:
     Attributes
     ----------
     within_limits
-        Whether under 2% of the brain lies beyond z = ±3, and no place or region beyond ±5.
+        Whether under 2% of the brain lies beyond z = ±3, and no place further out than 5 and than nearly
+        every control's furthest.
     low, high
         The shares of the brain below −3 and above 3.
     reference, allowed_for
