@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -16,24 +17,31 @@ def check_header(
     name: str, shape: Sequence[int], dtype: np.dtype, affine: np.ndarray, allow_frames: bool
 ) -> None:
     """Refuse anything but a 3D scalar image of sane size and geometry. Axis 3 counts frames."""
-    size = " x ".join(map(str, shape))
     if dtype.names or math.prod(shape[4:]) > 1:
         raise not_scalar(name)
     if dtype.kind not in "buif":
         raise InputError(f"{name} holds {dtype.name} values, not real numbers. Use the magnitude image.")
     if len(shape) < 3 or min(shape[:3]) < 2:
-        raise InputError(f"{name} is a 2D image ({size}), not a volume. Use the whole 3D scan.")
-    if not 0 < math.prod(shape) <= MAX_VOXELS:
-        raise InputError(
-            f"{name} claims {size} voxels, outside the limit of {MAX_VOXELS:,}. "
-            "If it really is that large, crop it or resample it to about 1 mm; otherwise export it again."
-        )
+        raise InputError(f"{name} is a 2D image ({_size(shape)}), not a volume. Use the whole 3D scan.")
+    check_size(name, shape)
     if math.prod(shape[3:]) > 1 and not allow_frames:
         raise InputError(
             f"{name} is 4D, with {shape[3]} frames. Save the frame you want as a 3D volume or, "
             f"for PET, ask for the frames to be averaged ({options.AVERAGE_FRAMES})."
         )
     _check_geometry(name, shape, affine)
+
+
+def check_size(name: str, shape: Sequence[int]) -> None:
+    if not 0 < math.prod(shape) <= MAX_VOXELS:
+        raise InputError(
+            f"{name} claims {_size(shape)} voxels, outside the limit of {MAX_VOXELS:,}. "
+            "If it really is that large, crop it or resample it to about 1 mm; otherwise export it again."
+        )
+
+
+def _size(shape: Sequence[int]) -> str:
+    return " x ".join(map(str, shape))
 
 
 def _check_geometry(name: str, shape: Sequence[int], affine: np.ndarray) -> None:
@@ -61,6 +69,10 @@ def no_orientation(name: str, cause: str) -> InputError:
         f"{name} states no orientation ({cause}), so left cannot be told from right. Convert it again from "
         "the original scan, or load it in Slicer, check left and right, and save it as NIfTI or NRRD."
     )
+
+
+def cannot_read(path: Path, error: OSError) -> InputError:
+    return InputError(f"Cannot read {path}: {error.strerror}. Check the name and permissions.")
 
 
 def damaged(name: str, cause: object) -> InputError:

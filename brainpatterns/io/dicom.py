@@ -1,120 +1,101 @@
-"""A DICOM series, stacked by the position that each slice states."""
+"""A DICOM series as a volume: its slices, stacked by the position that each states."""
 
-import math
-import re
-from collections import defaultdict
+import warnings
+from collections.abc import Callable, Hashable
 from pathlib import Path
 
 import numpy as np
-import SimpleITK as sitk
 
 from brainpatterns.errors import InputError
 from brainpatterns.geometry.volume import Volume
-from brainpatterns.io.checks import check_header, damaged, no_orientation, not_scalar
-from brainpatterns.io.nrrd import ras_affine
-from brainpatterns.io.scan_files import is_dicom
+from brainpatterns.io.checks import check_header, check_size
+from brainpatterns.io.dicom_series import find_series
+from brainpatterns.io.dicom_slices import Slice, read_slices
+from brainpatterns.io.dicom_tags import EXPORT_AGAIN, FEWEST_SLICES, most_alike
 
-_SERIES_UID, _POSITION, _ORIENTATION = "0020|000e", "0020|0032", "0020|0037"
-_BITS_ALLOCATED = "0028|0100"
-_PIXEL_ELEMENT = rb"\xe0\x7f\x10\x00(O[BW]\x00\x00)?"
-_CONVERT = "Export the series again, or convert it to NIfTI with Slicer or dcm2niix."
+_SAME_PLACE_MM = 0.02
+# In steps. One missing slice puts another at least a third of a step from its place.
+_LARGEST_OFFSET = 0.2
 
 
 def series_files(path: Path) -> list[Path]:
-    return [Path(header.GetFileName()) for header in _series(path)]
+    with _quietly():
+        return [header.path for header in find_series(path)]
 
 
 def read_series(path: Path, allow_frames: bool) -> Volume:
-    """Read the one series in a folder, or the series that a file belongs to."""
+    """Read the one scan in a folder, or the one that a file belongs to.
+
+    Slices in the same place are the volume's frames, in the order of the files' names.
+    """
     name = path.absolute().name
-    headers = _series(path)
-    first = headers[0]
-    if first.GetNumberOfComponents() > 1:
-        raise not_scalar(name)
-    affine = ras_affine(first)
-    if any(
-        header.GetSize() != first.GetSize()
-        or not np.allclose(ras_affine(header)[:3, :2], affine[:3, :2], atol=1e-3)
-        for header in headers
-    ):
-        raise InputError(f"{name} mixes slices of different size or direction. {_CONVERT}")
-    positions = _by_position(headers, np.cross(affine[:3, 0], affine[:3, 1]))
-    width, height, depth = first.GetSize()
-    if len(headers) > 1 and depth == 1 and not (_tag(first, _POSITION) and _tag(first, _ORIENTATION)):
-        raise no_orientation(name, "its slices have no patient position")
-    if len(positions) > 1:
-        if depth > 1:
-            raise InputError(f"{name} holds several multi-frame volumes at different places. {_CONVERT}")
-        affine[:3, 3], affine[:3, 2] = _origin_and_step(positions, name)
-    shape = (width, height, depth * len(positions), len(positions[0]))
+    with _quietly():
+        headers = find_series(path)
+        check_size(name, (*headers[0].size, sum(header.count for header in headers)))
+        slices = [each for header in headers for each in read_slices(header, name)]
+    places = _without_copies(_by_place(_one_stack(slices, name)))
+    affine = _affine(places, name)
+    shape = (*places[0][0].pixels.T.shape, len(places), len(places[0]))
     check_header(name, shape, np.dtype(np.float32), affine, allow_frames)
     array = np.empty(shape, np.float32, order="F")
-    for k, frames in enumerate(positions):
-        for frame, header in enumerate(frames):
-            # One file at a time, since each PET slice has its own scale.
-            array[:, :, k : k + depth, frame] = _pixels(header)
+    for k, place in enumerate(places):
+        for frame, each in enumerate(place):
+            array[:, :, k, frame] = each.pixels.T * each.slope + each.intercept
     return Volume(array, affine, name)
 
 
-def _pixels(header: sitk.ImageFileReader) -> np.ndarray:
-    path = Path(header.GetFileName())
-    # The SimpleITK in Slicer 5.10 pads a file that is cut short, so check its pixel element's length.
-    length = math.prod(header.GetSize()) * int(_tag(header, _BITS_ALLOCATED) or 0) // 8
-    content = path.read_bytes()
-    element = re.search(_PIXEL_ELEMENT + re.escape(length.to_bytes(8, "little")[:4]), content)
-    if element and element.end() + length > len(content):
-        raise damaged(str(path), "its pixels are cut short")
-    try:
-        return sitk.GetArrayFromImage(header.Execute()).T
-    except RuntimeError as error:
-        raise damaged(str(path), "its pixels cannot be decoded") from error
+def _quietly() -> warnings.catch_warnings:
+    """pydicom warns of every breach of the standard, and scanners commit many that do no harm."""
+    return warnings.catch_warnings(action="ignore", category=UserWarning)
 
 
-def _series(path: Path) -> list[sitk.ImageFileReader]:
-    series = defaultdict(list)
-    for file in sorted((path if path.is_dir() else path.parent).iterdir()):
-        if not file.is_file() or not is_dicom(file):
-            continue
-        header = sitk.ImageFileReader()
-        header.SetImageIO("GDCMImageIO")
-        header.SetFileName(str(file))
-        try:
-            header.ReadImageInformation()
-        except RuntimeError:
-            continue  # Reports lie beside the images. A damaged slice shows up as a gap.
-        series[_tag(header, _SERIES_UID)].append(header)
-    found = [
-        headers
-        for headers in series.values()
-        if path.is_dir() or any(Path(header.GetFileName()).name == path.name for header in headers)
-    ]
-    if not found:
-        raise damaged(path.name, "no DICOM image can be read from it")
-    if len(found) > 1:
-        examples = ", ".join(Path(headers[0].GetFileName()).name for headers in found[:8])
+def _one_stack(slices: list[Slice], name: str) -> list[Slice]:
+    """Leave out the picture or two that a scanner adds to show where the slices lie."""
+    stack = most_alike(slices, [(*each.pixels.shape, *each.axes.flat) for each in slices])
+    if len(slices) - len(stack) >= min(FEWEST_SLICES, len(stack)):
+        raise InputError(f"{name} mixes slices of different size or direction. {EXPORT_AGAIN}")
+    return stack
+
+
+def _by_place(slices: list[Slice]) -> list[list[Slice]]:
+    heights = np.array([each.position for each in slices]) @ slices[0].normal
+    order = np.argsort(heights)
+    breaks = np.flatnonzero(np.diff(heights[order]) > _SAME_PLACE_MM) + 1
+    return [[slices[n] for n in sorted(place)] for place in np.split(order, breaks)]
+
+
+def _without_copies(places: list[list[Slice]]) -> list[list[Slice]]:
+    # Equal pixels alone do not make a copy: an empty slice is the same at every time point.
+    places = [_distinct(place, lambda each: (each.identity, each.content)) for place in places]
+    frames = min(map(len, places))
+    # A slice that was exported twice has a new UID, but it also leaves its place with one too many.
+    return [_distinct(place, lambda each: each.content) if len(place) > frames else place for place in places]
+
+
+def _distinct(place: list[Slice], key: Callable[[Slice], Hashable]) -> list[Slice]:
+    return list({key(each): each for each in place}.values()) if len(place) > 1 else place
+
+
+def _affine(places: list[list[Slice]], name: str) -> np.ndarray:
+    first, last = places[0][0], places[-1][0]
+    fewest, most = min(places, key=len), max(places, key=len)
+    if len(fewest) < len(most):
         raise InputError(
-            f"{path} holds {len(found)} DICOM series. Name one file of the series you want ({examples}), "
-            "or give it a folder of its own."
+            f"{name} has {len(most)} different slices in the place of {most[-1].path.name}, but "
+            f"{len(fewest)} in that of {fewest[0].path.name}: some are missing, or belong to another scan. "
+            f"{EXPORT_AGAIN}"
         )
-    return found[0]
-
-
-def _tag(header: sitk.ImageFileReader, key: str) -> str:
-    return header.GetMetaData(key).strip(" \0") if header.HasMetaDataKey(key) else ""
-
-
-def _by_position(headers: list[sitk.ImageFileReader], normal: np.ndarray) -> list[list[sitk.ImageFileReader]]:
-    """The slices in spatial order. Those in the same place are frames."""
-    positions = defaultdict(list)
-    for header in headers:
-        positions[round(ras_affine(header)[:3, 3] @ normal / np.linalg.norm(normal), 2)].append(header)
-    return [positions[height] for height in sorted(positions)]
-
-
-def _origin_and_step(positions: list[list[sitk.ImageFileReader]], name: str) -> tuple[np.ndarray, np.ndarray]:
-    origins = np.array([ras_affine(frames[0])[:3, 3] for frames in positions])
-    step = (origins[-1] - origins[0]) / (len(origins) - 1)
-    uneven = np.linalg.norm(np.diff(origins, axis=0) - step, axis=1).max() > 0.1 * np.linalg.norm(step)
-    if uneven or len({len(frames) for frames in positions}) > 1:
-        raise InputError(f"{name} has missing, damaged or unevenly spaced slices. {_CONVERT}")
-    return origins[0], step
+    step = (last.position - first.position) / (len(places) - 1) if len(places) > 1 else first.normal
+    positions = np.array([[each.position for each in place] for place in places])
+    even = first.position + np.arange(len(places))[:, None, None] * step
+    if np.linalg.norm(positions - even, axis=2).max() > _LARGEST_OFFSET * np.linalg.norm(step):
+        steps = np.diff(positions[:, 0], axis=0)
+        odd = np.linalg.norm(steps - step, axis=1).argmax() if len(steps) else 0
+        raise InputError(
+            f"{name} has missing or unevenly spaced slices, next to slice {odd + 1} of {len(places)} "
+            f"({places[odd][0].path.name}). {EXPORT_AGAIN}"
+        )
+    affine = np.eye(4)
+    affine[:3] = np.column_stack([*first.axes, step, first.position])
+    affine[:2] *= -1  # DICOM is in LPS.
+    return affine

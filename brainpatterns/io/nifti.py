@@ -1,4 +1,4 @@
-"""The formats read through nibabel: NIfTI, SPM Analyze and MGZ."""
+"""The formats read through nibabel: NIfTI, SPM Analyze, MGZ and MINC."""
 
 import math
 from pathlib import Path
@@ -12,16 +12,21 @@ from nibabel.volumeutils import array_from_file
 
 from brainpatterns.errors import InputError
 from brainpatterns.geometry.volume import Volume
-from brainpatterns.io.checks import check_header, damaged, no_orientation
+from brainpatterns.io.checks import check_header, damaged, no_orientation, not_scalar
+from brainpatterns.io.nifti_forms import check_forms, load, mm_per_unit
 from brainpatterns.io.scan_files import is_scan
 
-_MM_PER_UNIT_CODE = {1: 1000.0, 3: 0.001}
 _BEST_DEFLATE_RATIO = 1032
 
 
 def read_file(path: Path, allow_frames: bool) -> Volume:
     try:
-        image = nibabel.load(path)
+        image = load(path)
+    except ImportError as error:  # nibabel needs no other package for any other format
+        raise InputError(
+            f"{path.name} is in the MINC 2 format, which is read only with the h5py package. "
+            "Install that, or convert the scan to NIfTI with mnc2nii."
+        ) from error
     except Exception as error:  # nibabel lets through whatever its parsers raise
         if is_scan(path) and path.suffix.lower() != ".key":
             raise _unreadable(path.name, error) from error
@@ -39,6 +44,8 @@ def read_image(image: Any, allow_frames: bool, name: str = "") -> Volume:
         raise _not_an_image(name)
     try:
         affine = _affine(image, name)
+        if isinstance(image, nibabel.Minc1Image):
+            return _read_minc(image, affine, allow_frames, name)
         proxy: Any = image.dataobj
         check_header(name, [int(n) for n in image.shape], proxy.dtype, affine, allow_frames)
         return Volume(_voxels(proxy), affine, name)
@@ -48,9 +55,20 @@ def read_image(image: Any, allow_frames: bool, name: str = "") -> Volume:
         raise _unreadable(name, error) from error
 
 
+def _read_minc(image: Any, affine: np.ndarray, allow_frames: bool, name: str) -> Volume:
+    """MINC names its axes, and usually has time first. nibabel's affine is for the spatial ones."""
+    axes = image.dataobj.minc_file._dim_names if image.ndim > 3 else ["space"] * 3
+    if "vector_dimension" in axes:
+        raise not_scalar(name)
+    order = sorted(range(image.ndim), key=lambda n: not axes[n].endswith("space"))
+    check_header(name, [int(image.shape[n]) for n in order], image.get_data_dtype(), affine, allow_frames)
+    return Volume(np.asarray(image.dataobj).transpose(order), affine, name)
+
+
 def _not_an_image(name: str) -> InputError:
     return InputError(
-        f"{name} is not an image that can be read. Use NIfTI, .hdr/.img, NRRD, MGZ or a DICOM series."
+        f"{name} is not an image that can be read. "
+        "Use NIfTI, .hdr/.img, NRRD, MGZ, MINC, MetaImage or a DICOM series."
     )
 
 
@@ -66,8 +84,8 @@ def _affine(image: Any, name: str) -> np.ndarray:
     affine = np.array(image.affine, dtype=np.float64)
     header = image.header
     if isinstance(header, nibabel.Nifti1Header):
-        _check_forms(header, name)
-        affine[:3] *= _MM_PER_UNIT_CODE.get(int(header["xyzt_units"]) & 7, 1.0)
+        check_forms(header, name)
+        affine[:3] *= mm_per_unit(header)
     elif isinstance(header, nibabel.Spm99AnalyzeHeader) and image.get_filename() and not _from_spm(image):
         raise no_orientation(name, "Analyze with neither an SPM origin nor a .mat file")
     return affine
@@ -76,21 +94,6 @@ def _affine(image: Any, name: str) -> np.ndarray:
 def _from_spm(image: Any) -> bool:
     """SPM marks its files with an origin or a .mat. Other programs store Analyze either way round."""
     return image.header["origin"][:3].any() or Path(image.file_map["mat"].filename).exists()
-
-
-def _check_forms(header: Any, name: str) -> None:
-    if not header["qform_code"] and not header["sform_code"]:
-        raise no_orientation(name, "neither its qform nor its sform is set")
-    if header["qform_code"] and header["sform_code"]:
-        qform, sform = header.get_qform()[:3, :3], header.get_sform()[:3, :3]
-        mirrored = np.linalg.det(qform) * np.linalg.det(sform) < 0
-        turned_round = qform[0] @ sform[0] < -0.5 * np.linalg.norm(qform[0]) * np.linalg.norm(sform[0])
-        if mirrored or turned_round:
-            raise InputError(
-                f"{name} has a qform and an sform that disagree on left and right. Find out which is "
-                "correct and copy it over the other (fslorient -copysform2qform or -copyqform2sform), "
-                "or convert the scan again."
-            )
 
 
 def _voxels(proxy: Any) -> np.ndarray:

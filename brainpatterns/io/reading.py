@@ -7,8 +7,9 @@ import numpy as np
 
 from brainpatterns.errors import InputError
 from brainpatterns.geometry.volume import Volume
-from brainpatterns.io.checks import check_header
-from brainpatterns.io.scan_files import is_dicom, is_nrrd, is_scan, scan_id, with_partners
+from brainpatterns.io.checks import cannot_read, check_header
+from brainpatterns.io.other_formats import check_format
+from brainpatterns.io.scan_files import is_dicom, is_metaimage, is_nrrd, is_scan, scan_id, with_partners
 
 if TYPE_CHECKING:
     from nibabel.filebasedimages import FileBasedImage
@@ -24,8 +25,8 @@ def read_volume(source: VolumeSource, *, average_frames: bool = False) -> Volume
     Parameters
     ----------
     source
-        A NIfTI, Analyze, NRRD or MGZ file, a DICOM folder or one file of a series, a `Volume`
-        or a nibabel image. An array that needs no change is shared, not copied.
+        A NIfTI, Analyze, NRRD, MGZ, MINC or MetaImage file, a DICOM folder or one file of a series,
+        a `Volume` or a nibabel image. An array that needs no change is shared, not copied.
     average_frames
         Average the frames of a 4D scan instead of refusing it.
 
@@ -67,15 +68,19 @@ def source_files(path: str | Path) -> list[Path]:
     path = Path(path)
     if not path.exists():
         return [path]
-    # The readers are imported on need: they bring SimpleITK, which is slow to load.
+    # The readers are imported on need: they bring pydicom or SimpleITK, which are slow to load.
     if is_dicom(path):
         from brainpatterns.io.dicom import series_files
 
         return series_files(path)
     if path.suffix.lower() == ".nhdr":
-        from brainpatterns.io.nrrd import data_files
+        from brainpatterns.io import nrrd
 
-        return [path, *data_files(path)]
+        return [path, *nrrd.data_files(path)]
+    if is_metaimage(path):
+        from brainpatterns.io import metaimage
+
+        return [path, *metaimage.data_files(path)]
     return with_partners(path)
 
 
@@ -85,7 +90,7 @@ def _read_path(path: Path, allow_frames: bool) -> Volume:
     except (FileNotFoundError, NotADirectoryError, ValueError) as error:
         raise InputError(f"{path} does not exist. Check the name and the folder.") from error
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the name and permissions.") from error
+        raise cannot_read(path, error) from error
     if is_dicom(path):
         from brainpatterns.io.dicom import read_series
 
@@ -96,6 +101,11 @@ def _read_path(path: Path, allow_frames: bool) -> Volume:
         from brainpatterns.io.nrrd import read_nrrd
 
         return read_nrrd(path, allow_frames)
+    if is_metaimage(path):
+        from brainpatterns.io.metaimage import read_metaimage
+
+        return read_metaimage(path, allow_frames)
+    check_format(path)
     from brainpatterns.io.nifti import read_file
 
     return read_file(path, allow_frames)

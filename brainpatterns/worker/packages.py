@@ -14,6 +14,7 @@ REQUIRED = (
     "numpy>=2.0",
     "scipy>=1.13",
     "SimpleITK>=2.5",
+    "pydicom>=2.4",
     "scikit-learn>=1.6",
     "joblib>=1.4",
     "threadpoolctl>=3.5",
