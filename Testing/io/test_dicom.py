@@ -271,6 +271,14 @@ def test_compressed_slices_keep_their_own_scales(tmp_path, export, compressor):
     assert_refused(tmp_path, "truncated")
 
 
+def test_a_damaged_fragment_length_is_refused_before_decoding(tmp_path):
+    compress(file := nm(tmp_path)[0], "RLE")
+    content = bytearray(file.read_bytes())
+    content[content.rindex(b"\xfe\xff\x00\xe0") + 7] = 0x7F
+    file.write_bytes(content)
+    assert_refused(file, "damaged.*lengths")
+
+
 def test_an_unknown_compression_is_named(tmp_path):
     dataset = pydicom.dcmread(file := nm(tmp_path)[0])
     dataset.compress(uid.RLELossless)

@@ -15,6 +15,7 @@ from pydicom.uid import (
 from brainpatterns.errors import InputError
 from brainpatterns.io.dicom_series import Header
 
+_ITEM_TAG = b"\xfe\xff\x00\xe0"
 _PIXEL_TAGS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 _NEEDED_TO_DECODE = {
     "SOPInstanceUID",
@@ -58,6 +59,7 @@ def _decompressed(tags: FileDataset) -> np.ndarray:
 
     from brainpatterns.io.itk import reader_for
 
+    _check_fragments(tags.PixelData)
     bare = FileDataset("", {}, bytes(128), tags.file_meta, is_implicit_VR=False, is_little_endian=True)
     for keyword in _NEEDED_TO_DECODE:
         if keyword in tags:
@@ -69,3 +71,12 @@ def _decompressed(tags: FileDataset) -> np.ndarray:
         path = Path(folder, "pixels.dcm")
         bare.save_as(path)
         return sitk.GetArrayFromImage(reader_for(path, "GDCMImageIO").Execute())
+
+
+def _check_fragments(data: bytes) -> None:
+    """GDCM trusts each fragment's length, and would fill gigabytes for a damaged one."""
+    end = 0
+    while data[end : end + 4] == _ITEM_TAG:
+        end += 8 + int.from_bytes(data[end + 4 : end + 8], "little")
+    if not 0 <= len(data) - end <= 1:  # An odd length is padded.
+        raise ValueError("its compressed pixels do not have the lengths that they state")

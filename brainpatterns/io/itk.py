@@ -55,7 +55,9 @@ def read_with_itk(
             raise no_orientation(path.name, unplaced)
         image = reader.Execute()
     except RuntimeError as error:
-        raise damaged(path.name, error) from error
+        # For MetaImage, ITK gives only the C library's last error, which is often "Success".
+        cause = "its header or voxels cannot be read" if image_io == "MetaImageIO" else error
+        raise damaged(path.name, cause) from error
     # Whether a list of one gets an axis of its own depends on SimpleITK's version.
     array = sitk.GetArrayFromImage(image).reshape(*image.GetSize()[::-1], -1)
     return Volume(np.moveaxis(array.T, 0, -1), affine, path.name)
