@@ -17,16 +17,20 @@ from brainpatterns.io.checks import cannot_read, check_header, damaged, no_orien
 _MAX_HEADER_BYTES = 1 << 24
 
 
-def reader_for(path: Path, image_io: str) -> sitk.ImageFileReader:
-    """A reader that finds `path` whatever the locale. SimpleITK hands names to C as UTF-8."""
+def itk_name(path: Path) -> str:
+    """A name by which SimpleITK finds `path` whatever the locale. It hands names to C as UTF-8."""
     if sys.platform == "win32":
         locale.setlocale(locale.LC_CTYPE, ".UTF-8")
-    reader = sitk.ImageFileReader()
-    reader.SetImageIO(image_io)
     try:
-        reader.SetFileName(os.fsencode(path).decode())
+        return os.fsencode(path).decode()
     except UnicodeError as error:
         raise InputError(f"The name of {path!a} is not in UTF-8. Rename the file or its folder.") from error
+
+
+def reader_for(path: Path, image_io: str) -> sitk.ImageFileReader:
+    reader = sitk.ImageFileReader()
+    reader.SetImageIO(image_io)
+    reader.SetFileName(itk_name(path))
     return reader
 
 
