@@ -1,9 +1,9 @@
 """The AAL atlas's region names, and recognising it from where its regions lie.
 
-AAL is by Tzourio-Mazoyer et al. (2002), and AAL3 by Rolls et al. (2020).
+AAL is by Tzourio-Mazoyer et al. (2002), AAL2 by Rolls et al. (2015), and AAL3 by Rolls et al. (2020).
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -82,7 +82,19 @@ def _numbering(scheme: str, table: str, coded: bool = False) -> Numbering:
     return Numbering(scheme, names, centres)
 
 
-NUMBERINGS = (_numbering("AAL", _AAL), _numbering("AAL", _AAL, coded=True), _numbering("AAL3", _AAL3))
+def _aal2(labels: Iterable[int]) -> Numbering:
+    """AAL2's regions are AAL3's first 120, with the cerebellum still spelt as in AAL."""
+    firsts = dict(zip(labels, AAL3.names, strict=False))
+    names = {label: AAL3.names[n].replace("Cerebellum", "Cerebelum") for label, n in firsts.items()}
+    return Numbering("AAL2", names, {label: AAL3.centres[n] for label, n in firsts.items()})
+
+
+AAL, AAL_CODES, AAL3 = _numbering("AAL", _AAL), _numbering("AAL", _AAL, coded=True), _numbering("AAL3", _AAL3)
+# AAL2 gives up the orbital parts of the superior and middle frontal gyri for four orbital gyri.
+_ORBITAL_GYRI = {2801, 2802, 2811, 2812, 2821, 2822, 2831, 2832}
+AAL2_CODES = _aal2(sorted(AAL_CODES.names.keys() - {2111, 2112, 2211, 2212} | _ORBITAL_GYRI))
+# Numbered from 1, AAL2 lies where AAL3 does, so only its table tells it apart.
+NUMBERINGS = (AAL, AAL_CODES, AAL3, AAL2_CODES, _aal2(range(1, 121)))
 
 
 def region_centres(labels: Volume) -> dict[int, np.ndarray]:

@@ -1,6 +1,6 @@
 """The region lists of Keator et al. (2014), sections 3.2 and 3.3, in AAL's and AAL3's names."""
 
-# Each group gives AAL's names, then those of the regions that replace them in AAL3.
+# Each group gives AAL's names, then those of the regions that replace them in AAL2 and AAL3.
 _CINGULATE = ("Cingulum_Ant", "Cingulum_Post", "Cingulate_Ant", "Cingulate_Post")
 _CINGULATE_PARTS = ("ACC_sub", "ACC_pre", "ACC_sup")
 _NUCLEI = ("AV", "LP", "VA", "VL", "VPL", "IL", "Re", "MDm", "MDl", "LGN", "MGN", "PuI", "PuM", "PuA", "PuL")
