@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from brainpatterns.atlas.aal import NUMBERINGS
+from brainpatterns.atlas.aal import AAL, AAL2_CODES, AAL3, AAL_CODES
 from brainpatterns.atlas.atlas import PRESETS, read_atlas
 from brainpatterns.atlas.name_tables import read_names
 from brainpatterns.demo.phantom import REGION_NAMES, simulate_atlas, simulate_scan
@@ -9,7 +9,6 @@ from brainpatterns.errors import InputError
 from brainpatterns.geometry.volume import Grid, Volume
 from brainpatterns.io.writing import write_volume
 
-AAL, AAL_CODES, AAL3 = NUMBERINGS
 GRID = Grid.covering(np.array([[-70, -100, -60], [70, 70, 80]]), 2.0)
 
 
@@ -38,7 +37,12 @@ def save_segmentation(path, layers, segments):
 
 @pytest.mark.parametrize(
     ("numbering", "scheme", "label", "last"),
-    [(AAL, "AAL", 37, 116), (AAL_CODES, "AAL", 4101, 9170), (AAL3, "AAL3", 41, 170)],
+    [
+        (AAL, "AAL", 37, 116),
+        (AAL_CODES, "AAL", 4101, 9170),
+        (AAL3, "AAL3", 41, 170),
+        (AAL2_CODES, "AAL2", 4101, 9170),
+    ],
 )
 def test_aal_is_named_in_each_numbering(numbering, scheme, label, last):
     atlas = read_atlas(stand_in(numbering))
@@ -166,3 +170,31 @@ def test_presets_name_real_regions_on_both_sides():
     assert all(f"{region}_L" in known for regions in PRESETS.values() for region in regions)
     atlas = read_atlas(stand_in(AAL_CODES), {4101: "Seepferdchen"})
     assert (len(atlas.select(["Alzheimer"])), len(atlas.select(["nfl"]))) == (28, 20)
+
+
+@pytest.mark.parametrize("in_mni", [True, False])
+@pytest.mark.parametrize("coded", [True, False])
+def test_aal2_takes_the_presets(coded, in_mni):
+    labels, names = stand_in(AAL2_CODES), AAL2_CODES.names
+    assert (names[2101], names[2832], names[9081]) == ("Frontal_Sup_2_L", "OFClat_R", "Cerebelum_10_L")
+    if not coded:
+        labels = Volume(np.searchsorted([0, *names], labels.array), GRID.affine)
+        names = dict(enumerate(names.values(), start=1))
+    if not in_mni:
+        labels = Volume(labels.array, GRID.affine + np.eye(4, k=3) * 40)
+    atlas = read_atlas(labels, None if in_mni else names)
+    chosen = {atlas.names[label] for label in atlas.select(["alzheimer"])}
+    assert len(chosen) == 28 and {"OFCmed_L", "Cingulate_Ant_R", "Thalamus_L"} <= chosen
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "sep=;\nname;index\nPons;2.001,0\nVermis;2.002,0",
+        'index,name\n"2,001",Pons\n2.002e3,Vermis',
+        '# a 2" grid\n2001|Pons\n2 002|Vermis',
+    ],
+)
+def test_name_tables_are_split_and_counted_like_other_tables(tmp_path, text):
+    (tmp_path / "a.csv").write_text(text)
+    assert read_names(tmp_path / "a.csv", [2001, 2002]) == {2001: "Pons", 2002: "Vermis"}

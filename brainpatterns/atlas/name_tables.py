@@ -1,6 +1,5 @@
 """Tables that name an atlas's labels: MRIcron's, SPM's, FSL's and BIDS's, and Slicer colour tables."""
 
-import csv
 import re
 from collections import Counter
 from collections.abc import Callable, Collection
@@ -8,12 +7,12 @@ from itertools import zip_longest
 from pathlib import Path
 from xml.etree import ElementTree
 
+from brainpatterns.cohort.cells import plain_number
+from brainpatterns.cohort.delimited import Rows, reading_table, split_rows, split_table
 from brainpatterns.errors import InputError
 from brainpatterns.io.scan_files import scan_id
 
 _EXTENSIONS = (".nii.txt", ".txt", ".xml", ".ctbl", ".tsv", ".csv", "_ColorTable.ctbl", "_ColorTable.csv")
-_NUMBER = re.compile(r"[-+]?\d{0,10}[.,]?\d{1,20}([eE][-+]?\d{1,2})?")
-_THOUSANDS = re.compile(r"(?<=\d)[\s.,'](?=\d{3}(?!\d))")
 _LABEL_HEADING = re.compile(r"label[ _]?value|index|id|label|value|number", re.IGNORECASE)
 _NAME_HEADING = re.compile(r"((label|region|roi)[ _]?)?name", re.IGNORECASE)
 
@@ -26,17 +25,11 @@ def tables_beside(atlas: Path) -> list[Path]:
 
 def read_names(path: Path, labels: Collection[int]) -> dict[int, str]:
     """The names that a table gives to `labels`. Of two numberings, the one that fits is used."""
-    try:
+    with reading_table(path):
         if path.suffix.lower() == ".xml":
             numberings = [_read_xml(path)]
         else:
-            numberings = _read_text(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the name and the folder.") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path.name} is not UTF-8 text. Save it again with the UTF-8 encoding.") from error
-    except (ElementTree.ParseError, csv.Error) as error:
-        raise InputError(f"{path.name} is damaged ({error}). Copy or export it again.") from error
+            numberings = _read_text(path.read_text(encoding="utf-8-sig"), path.name)
     fitting = [[(label, name) for label, name in pairs if label in labels and name] for pairs in numberings]
     pairs = max(fitting, key=lambda pairs: len(dict(pairs)), default=[])
     names = dict(pairs)
@@ -52,7 +45,10 @@ def read_names(path: Path, labels: Collection[int]) -> dict[int, str]:
 
 
 def _read_xml(path: Path) -> list[tuple[int, str]]:
-    root = ElementTree.parse(path).getroot()
+    try:
+        root = ElementTree.parse(path).getroot()
+    except ElementTree.ParseError as error:
+        raise InputError(f"{path.name} is damaged ({error}). Copy or export it again.") from error
     # FSL counts a probabilistic atlas's volumes from 0, and its labelmap's values from 1.
     offset = root.findtext("header/type", "").lower().startswith("probabil")
     entries = (
@@ -62,16 +58,18 @@ def _read_xml(path: Path) -> list[tuple[int, str]]:
     return [(int(index) + offset, name.strip()) for index, name in entries if index.strip().isdecimal()]
 
 
-def _read_text(text: str) -> list[list[tuple[int, str]]]:
-    lines = [line for line in text.splitlines() if line.strip(" \t,;") and not line.lstrip().startswith("#")]
-    rows = _split(lines)
+def _read_text(text: str, file: str) -> list[list[tuple[int, str]]]:
+    text = re.sub(r"(?m)^[ \t]*#.*", "", text)
+    rows = list(split_table(text, file, _fit)[0].values())
+    if sum(map(_is_entry, rows)) < len(rows) / 2:
+        rows = _split_on_spaces(text)
     entries = [row for row in rows if _is_entry(row)]
     if not entries:
         return []
     columns = list(zip_longest(*entries, fillvalue=""))
     numeric = [n for n, cells in enumerate(columns) if _mostly(_is_label, cells)]
     worded = [n for n, cells in enumerate(columns) if any(cells) and n not in numeric]
-    worded = [n for n in worded if not _mostly(_NUMBER.fullmatch, columns[n])]
+    worded = [n for n in worded if not _mostly(_numbers, columns[n])]
     if not worded:
         return []
     headings = [row for row in rows[:20] if not _is_entry(row)]
@@ -86,12 +84,13 @@ def _read_text(text: str) -> list[list[tuple[int, str]]]:
     ]
 
 
+def _numbers(cell: str) -> list[float]:
+    return [float(number) for mark in ".," if (number := plain_number(cell, mark))]
+
+
 def _label(cell: str) -> int | None:
-    """A whole number, however a spreadsheet has written it."""
-    for text in (cell, _THOUSANDS.sub("", cell)):
-        if _NUMBER.fullmatch(text) and (number := float(text.replace(",", "."))).is_integer():
-            return int(number)
-    return None
+    """A whole number, however a spreadsheet has written it: 2,001 is 2001, and 2,000 is 2."""
+    return min((int(number) for number in _numbers(cell) if number.is_integer()), default=None)
 
 
 def _is_label(cell: str) -> bool:
@@ -110,20 +109,16 @@ def _headed(heading: re.Pattern[str], rows: list[list[str]], columns: list[int])
     return [n for row in rows for n in columns if n < len(row) and heading.fullmatch(row[n])]
 
 
-def _split(lines: list[str]) -> list[list[str]]:
-    for delimiter in "\t;,|":
-        rows = [
-            [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
-            for line in lines
-        ]
-        if sum(map(_is_entry, rows)) >= len(rows) / 2:
-            return rows
-    return _split_on_spaces(lines)
+def _fit(rows: Rows) -> tuple[int, int]:
+    """A decimal comma also splits rows into entries, but leaves the true separator in their cells."""
+    unsplit = sum(bool(re.search("[;\t|]", cell)) for row in rows.values() for cell in row)
+    return sum(map(_is_entry, rows.values())), -unsplit
 
 
-def _split_on_spaces(lines: list[str]) -> list[list[str]]:
+def _split_on_spaces(text: str) -> list[list[str]]:
     """Split into words, then rejoin those of a name that has spaces."""
-    rows = [next(csv.reader([" ".join(line.split())], delimiter=" ")) for line in lines]
+    lines = (" ".join(line.split()) for line in text.splitlines() if line.strip(" \t,;"))
+    rows = [row for line in lines for row in split_rows(line, " ").values()]
     numbered = [row for row in rows if _is_label(row[0])]
     if len(numbered) < len(rows) / 2 or not numbered:
         return rows
@@ -131,10 +126,10 @@ def _split_on_spaces(lines: list[str]) -> list[list[str]]:
     joined = []
     for row in numbered:
         end = len(row) - min(tail, _trailing_numbers(row))
-        start = next((n for n in range(1, end) if not _NUMBER.fullmatch(row[n])), end)
+        start = next((n for n in range(1, end) if not _numbers(row[n])), end)
         joined.append([row[0], " ".join(row[start:end]), *row[end:]])
     return joined
 
 
 def _trailing_numbers(row: list[str]) -> int:
-    return next((n for n, word in enumerate(reversed(row)) if not _NUMBER.fullmatch(word)), 0)
+    return next((n for n, word in enumerate(reversed(row)) if not _numbers(word)), 0)

@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Iterable
 from decimal import Decimal
 from functools import lru_cache
 
@@ -10,7 +9,9 @@ from brainpatterns.text import caseless, clean
 
 _MISSING = re.compile(
     r"|n/?a|n\.a\.?|<na>|nan|nat|null|\\n|missing|unknown|not (available|applicable)|[-–—]+|\?+|\."
-    r"|#(n/a|nv|null!|div/0!|value!|ref!|num!|name\?)",
+    r"|#(n/a|nv|null!|div/0!|value!|ref!|num!|name\?)"
+    # Other codes can be told from values only by the rest of their column.
+    r"|[-−]9{4,}([.,]0+)?",
     re.IGNORECASE,
 )
 _NUMBER = {
@@ -20,8 +21,10 @@ _NUMBER = {
     )
     for mark, group in (".,", ",.")
 }
+_ALREADY_PLAIN = re.compile(r"(-?(?:[1-9][0-9]{0,14}|0(?=\.0*[1-9])))(?:(\.[0-9]{0,11}[1-9])0*|\.0+)?")
 
 
+@lru_cache(maxsize=1 << 16)
 def is_missing(text: str) -> bool:
     return bool(_MISSING.fullmatch(clean(text)))
 
@@ -29,6 +32,9 @@ def is_missing(text: str) -> bool:
 @lru_cache(maxsize=1 << 16)
 def plain_number(text: str, decimal_mark: str = ".") -> str | None:
     """A number rewritten as "38.5" or "1", or None if the text is not one under this decimal mark."""
+    # Most of the millions of cells in a wide table take this short cut.
+    if decimal_mark == "." and (plain := _ALREADY_PLAIN.fullmatch(text)):
+        return plain[1] + (plain[2] or "")
     text = caseless(text).replace("−", "-")
     if len(text) > 60 or not _NUMBER[decimal_mark].fullmatch(text):
         return None
@@ -41,7 +47,7 @@ def to_number(text: str) -> float:
     return float(plain_number(text) or plain_number(text, ",") or math.nan)
 
 
-def decimal_marks(cells: Iterable[str]) -> set[str]:
-    """The decimal marks that some cell proves: "38,5" proves a comma, and "1,234" nothing."""
-    readings = ([mark for mark in ".," if plain_number(cell, mark)] for cell in set(cells))
-    return {marks[0] for marks in readings if len(marks) == 1}
+def proved_mark(text: str) -> str | None:
+    """The only decimal mark under which a cell is a number."""
+    marks = [mark for mark in ".," if plain_number(text, mark)]
+    return marks[0] if len(marks) == 1 else None

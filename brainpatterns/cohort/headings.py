@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from brainpatterns.cohort.cells import to_number
 from brainpatterns.text import caseless
@@ -13,6 +14,7 @@ _PERSON = re.compile(r"(subject|subj|participant|patient|case)(name|no|nr|number
 _ROWS_SEARCHED = 50
 
 
+@lru_cache(maxsize=1 << 16)
 def squash(heading: str) -> str:
     """A heading's letters and digits, in lower case."""
     return re.sub(r"[\W_]", "", caseless(heading))
@@ -31,6 +33,11 @@ def id_heading(header: Sequence[str]) -> str | None:
     found += [name for name in header if name][:1] if _ends_in_id(next(filter(None, header), "")) else []
     found += [name for name in header if _PERSON.fullmatch(squash(name))]
     return next(iter(found), None)
+
+
+def is_adni(header: Iterable[str]) -> bool:
+    names = set(map(squash, header))
+    return "ptid" in names or {"rid", "viscode"} <= names
 
 
 def names_subjects(row: Sequence[str]) -> bool:

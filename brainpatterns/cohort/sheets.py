@@ -1,23 +1,19 @@
 """The header and rows of a CSV, TSV or Excel file, as text."""
 
-import csv
 import datetime
 import io
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from brainpatterns.cohort.cells import plain_number
+from brainpatterns.cohort.delimited import Rows, reading_table, split_table
 from brainpatterns.cohort.headings import header_index, names_subjects
 from brainpatterns.errors import InputError
-from brainpatterns.text import caseless, clean, trim
+from brainpatterns.text import caseless, clean, listing, trim
 
 WORKBOOK_EXTENSIONS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 TABLE_EXTENSIONS = (".csv", ".tsv", ".txt", ".tab", *WORKBOOK_EXTENSIONS)
-MAX_TABLE_BYTES = 500_000_000
-
-Rows = dict[int, list[str]]
 
 
 class StoredNumber(str):
@@ -35,51 +31,17 @@ class Sheet:
 
 
 def read_sheet(path: Path) -> Sheet:
-    try:
-        if path.stat().st_size > MAX_TABLE_BYTES:
-            raise InputError(f"{path.name} is over 500 MB. Save only the columns that you need.")
-        return _read_workbook(path) if path.suffix.lower() in WORKBOOK_EXTENSIONS else _read_text(path)
-    except OSError as error:
-        raise InputError(
-            f"Cannot read the table {path}: {error.strerror or error}. Check the name and the folder."
-        ) from error
-
-
-def _read_text(path: Path) -> Sheet:
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f'{path.name} is not UTF-8 text. Save it as "CSV UTF-8" or as .xlsx.') from error
-    text = re.sub(r"\Asep=.(?=\n)", "", text)
-    try:
-        delimiter = max(",;\t|", key=lambda delimiter: _fit(_split(text[:200_000], delimiter)))
-        # The last line stays a row of its own unless a quotation is left open.
-        rows = _split(text + "\nend", delimiter)
-    except csv.Error as error:
-        raise InputError(f"{path.name} is not a valid table ({error}). Save it again as CSV.") from error
-    line, last = rows.popitem()
-    if last != ["end"]:
-        raise InputError(
-            f'{path.name}, line {line}: a quotation mark (") is never closed. Close or remove it.'
-        )
+    with reading_table(path):
+        if path.suffix.lower() in WORKBOOK_EXTENSIONS:
+            return _read_workbook(path)
+        rows, separator = split_table(path.read_text(encoding="utf-8-sig"), path.name, _fit)
     sheet = _under_header(rows, path.name)
-    sheet.likely_decimal_mark = "," if delimiter == ";" else "."
+    sheet.likely_decimal_mark = "," if separator == ";" else "."
     return sheet
 
 
-def _split(text: str, delimiter: str) -> Rows:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    rows, line = {}, 1
-    for row in reader:
-        cells = [trim(cell) for cell in row]
-        if any(cells):
-            rows[line] = cells
-        line = reader.line_num + 1
-    return rows
-
-
 def _fit(rows: Rows) -> tuple[bool, bool, int, int]:
-    """How much like a table some rows look, for choosing between delimiters or between sheets."""
+    """How much like a table some rows look, for choosing between separators or between sheets."""
     cells = list(rows.values())
     if not cells:
         return False, False, 0, 0
@@ -135,7 +97,7 @@ def _under_header(rows: Rows, file: str) -> Sheet:
         raise InputError(f"{file} has no rows of data. It needs a header row, then one row per scan.")
     header = [clean(cell) for cell in rows[lines[start]]]
     # Tables pasted together repeat their header.
-    body = [line for line in lines[start + 1 :] if [clean(cell) for cell in rows[line]] != header]
+    body = [line for line in lines[start + 1 :] if not _repeats(rows[line], header)]
     for line in body:
         if any(rows[line][len(header) :]):
             raise InputError(
@@ -145,12 +107,20 @@ def _under_header(rows: Rows, file: str) -> Sheet:
     sheet = Sheet({}, body)
     if start:
         sheet.notes.append(f"Line {lines[start]} of {file} was taken as the header, skipping those above it.")
-    for n, heading in enumerate(header):
-        cells = [rows[line][n] if n < len(rows[line]) else "" for line in body]
+    padded = (rows[line][: len(header)] + [""] * (len(header) - len(rows[line])) for line in body)
+    taken, twice = set(), []
+    for n, (heading, *cells) in enumerate(zip(header, *padded, strict=True)):
         name = heading or f"column {n + 1}"
-        if caseless(name) in map(caseless, sheet.columns):
+        if caseless(name) in taken:
             name = f"{name} (column {n + 1})"
-            sheet.notes.append(f'{file} has two columns called "{heading}". The later one is now "{name}".')
+            twice.append(f'"{name}"')
         if heading or any(cells):
             sheet.columns[name] = cells
+            taken.add(caseless(name))
+    if twice:
+        sheet.notes.append(f"Headings repeat in {file}, so the later columns are now {listing(twice)}.")
     return sheet
+
+
+def _repeats(row: list[str], header: list[str]) -> bool:
+    return len(row) == len(header) and all(map(str.__eq__, map(clean, row), header))

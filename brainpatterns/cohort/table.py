@@ -10,7 +10,7 @@ from pathlib import Path
 from brainpatterns import options
 from brainpatterns.cohort.cells import is_missing
 from brainpatterns.cohort.columns import normalise_columns
-from brainpatterns.cohort.headings import file_headings, id_heading
+from brainpatterns.cohort.headings import file_headings, id_heading, is_adni
 from brainpatterns.cohort.labels import find_column
 from brainpatterns.cohort.matching import list_scans, match_ids
 from brainpatterns.cohort.people import may_name_people, person_in, person_in_path, subject_heading
@@ -124,7 +124,7 @@ def read_cohort(
         )
     subjects = _subjects(sheet, subject_column)
     labels = {name: cells for name, cells in sheet.columns.items() if name not in (id_column, file_column)}
-    columns, number_notes = normalise_columns(labels, sheet.likely_decimal_mark)
+    columns, number_notes = normalise_columns(labels, sheet.likely_decimal_mark, is_adni(sheet.columns))
     listed = Cohort(ids, [file or place for file in files], columns, notes + number_notes, subjects).subset(
         rows
     )
