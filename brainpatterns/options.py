@@ -111,6 +111,13 @@ SUBJECT_COLUMN = Option(
     "The column that says whose scan it is, if it is not obvious.",
     metavar="COLUMN",
 )
+SUFFIX = Option(
+    "suffix",
+    "--suffix",
+    "Suffix",
+    "Which of a folder's scans to use, if it has several kinds: such as T1w, pet or trc-FDG_pet.",
+    metavar="WORDS",
+)
 COLUMNS = _words(
     "columns", "--columns", "Keep columns", "Keep only these columns in the database, not all.", "COLUMN"
 )

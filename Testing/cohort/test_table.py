@@ -7,6 +7,7 @@ import xlwt
 from hypothesis import given
 from hypothesis import strategies as st
 
+from brainpatterns.cohort.cells import plain_number
 from brainpatterns.cohort.table import gather_inputs, read_cohort
 from brainpatterns.errors import InputError
 
@@ -204,3 +205,61 @@ def test_inputs_of_any_kind_are_gathered(tmp_path):
     (tmp_path / "empty").mkdir()
     with pytest.raises(InputError, match="no scans"):
         gather_inputs([tmp_path / "empty"])
+
+
+@pytest.mark.parametrize(
+    ("cells", "codes"),
+    [
+        (["61", "70", "-9999"], ["-9999"]),
+        (["-9999.0", "-9,999", "−9999"], ["-9999.0", "-9,999", "−9999"]),
+        (["AD", "CN", "-999"], ["-999"]),
+        (["1", "2", "99"], ["99"]),
+        (["-1.2", "0.4", "-99", "999.9"], ["-99", "999.9"]),
+        (["61", "70", "99", "999", "-1"], ["999", "-1"]),
+        (["0", "3", "-9"], ["-9"]),
+        (["850", "1400", "999"], []),
+        (["-1500", "40", "-999"], []),
+        (["1", "-1"], []),
+        (["-1", "0", "4", "-4"], []),
+        (["0", "99"], []),
+    ],
+)
+def test_a_code_for_a_missing_value_is_told_from_a_value(tmp_path, cells, codes):
+    rows = "".join(f"{n}.nii\t{cell}\n" for n, cell in enumerate(cells))
+    cohort = read_cohort(table(tmp_path, f"file\tx\n{rows}"))
+    assert cohort.columns["x"] == ["" if cell in codes else cell for cell in cells]
+    assert any('missing value in "x"' in note for note in cohort.notes) == bool(codes)
+
+
+def test_adnis_own_codes_are_missing_in_its_tables(tmp_path):
+    text = "PTID,file,CDR,change\na,a.nii,0,-2\nb,b.nii,-4,-4\nc,c.nii,-1,-1"
+    assert read_cohort(table(tmp_path, text)).columns == {"CDR": ["0", "", ""], "change": ["-2", "-4", "-1"]}
+
+
+@given(st.from_regex(r"-?[0-9]{1,16}(\.[0-9]{0,12})?", fullmatch=True))
+def test_a_number_has_one_spelling_however_it_is_typed(text):
+    assert plain_number(text) == plain_number(f" {text}") == plain_number(text.replace(".", ","), ",")
+
+
+@pytest.mark.parametrize(
+    ("cell", "files"),
+    [
+        ("s/a", ["s/a.nii.gz", "s/a.json", "s/ab.nii"]),
+        ("a.nii", ["a.nii.gz"]),
+        ("a.1", ["a.1.hdr", "a.1.img", "a.1.mat"]),
+        ("a", ["a.nrrd", "a.key", "a/notes.txt"]),
+    ],
+)
+def test_a_file_name_may_lack_its_ending(tmp_path, cell, files):
+    assert read_cohort(table(tmp_path, f"id,file\nx,{cell}", files)).files == [tmp_path / files[0]]
+
+
+def test_a_name_that_two_scans_share_needs_its_ending(tmp_path):
+    with pytest.raises(InputError, match=r'table.csv, "a" could be a.nii or a.nrrd'):
+        read_cohort(table(tmp_path, "file\na", ["a.nii", "a.nrrd"]))
+
+
+def test_a_biobanks_width_is_read_whole(tmp_path):
+    header, row = (";".join(f"{n}{ending}" for n in range(20_000)) for ending in ("-0.0", ",5"))
+    cohort = read_cohort(table(tmp_path, f"eid;file;{header}\n7;a.nii;{row}"))
+    assert (cohort.ids, len(cohort.columns), cohort.columns["19999-0.0"]) == (["7"], 20_000, ["19999.5"])

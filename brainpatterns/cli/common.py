@@ -52,11 +52,15 @@ def run_of(options: Namespace) -> Run:
 
 
 def cohort_of(options: Namespace, table: str | None = None) -> Cohort:
-    return read_cohort(table or options.table, options.folder, **_headings(options))
+    return read_cohort(table or options.table, options.folder, **_table_options(options))
 
 
-def _headings(options: Namespace) -> dict[str, str | None]:
-    return {"id_column": options.id_column, "subject_column": options.subject_column}
+def _table_options(options: Namespace) -> dict[str, str | None]:
+    return {
+        "id_column": options.id_column,
+        "subject_column": options.subject_column,
+        "suffix": options.suffix,
+    }
 
 
 def label_of(options: Namespace) -> LabelChoice:
@@ -90,7 +94,7 @@ def run_batch(predictor: "Predictor", options: Namespace, run: Run) -> Log:
     check_output(options.out, is_folder=True)
     batch = predict_batch(
         predictor,
-        gather_inputs(options.inputs, options.folder, **_headings(options)),
+        gather_inputs(options.inputs, options.folder, **_table_options(options)),
         options.out,
         transform=options.transform and read_transform(options.transform),
         covariates=read_covariates(options.covariates),

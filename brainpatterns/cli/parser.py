@@ -5,7 +5,7 @@ from argparse import ArgumentParser, _SubParsersAction
 from brainpatterns import __version__
 from brainpatterns import options as o
 
-_TABLE = (o.FOLDER, o.ID_COLUMN, o.SUBJECT_COLUMN)
+_TABLE = (o.FOLDER, o.ID_COLUMN, o.SUBJECT_COLUMN, o.SUFFIX)
 _LABEL = (o.LABEL, o.CONTROL, o.THRESHOLD, o.AS_CLASSES, o.WHERE, o.ADJUST)
 _ATLAS = (o.ATLAS, o.ATLAS_NAMES)
 _RUN = (o.AVERAGE_FRAMES, o.ALREADY_ALIGNED, o.WORKERS, o.SCHEDULER, o.CACHE)
@@ -26,7 +26,7 @@ _STUDY = (o.FOLDS, o.SEED, o.BALANCE, o.MATCH, o.HOLD_OUT, o.TEST, o.SHUFFLE, o.
 _EVALUATE = "cross-validate, compare with simpler methods and write a report"
 # The positional arguments: what each is called in the help, how many words it takes, and what it is.
 _POSITIONAL: dict[str, tuple[str, str | None, str]] = {
-    "table": ("TABLE", None, "CSV, TSV or Excel, with a row per scan"),
+    "table": ("TABLE", None, "CSV, TSV or Excel, with a row per scan; or a BIDS folder"),
     "inputs": ("INPUT", "+", "a scan, a .key file, a folder of them or a table"),
     "model": ("MODEL", None, "a trained model"),
     "database": ("DATABASE", None, "a keypoint database"),

@@ -23,6 +23,9 @@ def missing_codes(numbers: Collection[str], is_adni: bool) -> list[str]:
             codes.append(number)
         else:
             rest.add(float(number))
+    # Beside a true -2, a -1 is a value too.
+    if any(map(_SMALL.fullmatch, suspects - set(codes))):
+        return [code for code in codes if not _SMALL.fullmatch(code)]
     return codes
 
 

@@ -15,11 +15,11 @@ from brainpatterns.text import caseless, listing
 _WORD = "(subject|subj|participant|patient|person|individual)"
 _HEADINGS = (  # best first
     re.compile(r"(subject|participant)(id)?"),
-    re.compile(rf"{_WORD}(id|key|no|nr|num|number|code|name)|(pt|pat|sub|r|e|p|nacc)id|mrn|idpatient"),
+    re.compile(rf"{_WORD}(id|key|no|nr|num|number|code|name)|(pt|pat|sub|r|e|p|nacc|oasis)id|mrn|idpatient"),
     re.compile(f"{_WORD}|sub"),
 )
 # How BIDS, ADNI and OASIS name a person. A BIDS label with no digit may be a word, as in sub-patient_07.
-_BIDS = r"sub-([a-z]*\d[a-z\d]*|[a-z]+(?=_ses-))"
+_BIDS = r"sub-([a-z]*\d[a-z\d]*|[a-z]+(?=_ses-|_run-))"
 # Pooled studies each number from 1, so a leading word is part of the name unless it says which scan it is.
 _STUDY = r"^(?!(pre|post|baseline|bl|followup|fu|test|retest|pet|spect|fdg|mri?|anat|brain)[_-])[a-z]{2,}[_-]"
 _IN_A_NAME = re.compile(rf"({_STUDY})?{_BIDS}|\d{{3}}_s_\d{{4,5}}|oas\d_?\d{{4}}")

@@ -1,24 +1,24 @@
 """A cohort: one row per scan, read from a table or gathered from files."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from brainpatterns import options
-from brainpatterns.cohort.cells import is_missing
+from brainpatterns.cohort import bids
 from brainpatterns.cohort.columns import normalise_columns
-from brainpatterns.cohort.headings import file_headings, id_heading, is_adni
+from brainpatterns.cohort.folders import list_scans
+from brainpatterns.cohort.headings import is_adni
 from brainpatterns.cohort.labels import find_column
-from brainpatterns.cohort.matching import list_scans, match_ids
-from brainpatterns.cohort.people import may_name_people, person_in, person_in_path, subject_heading
+from brainpatterns.cohort.linking import Links, as_id, link_rows
+from brainpatterns.cohort.people import person_in, person_in_path, subject_heading
+from brainpatterns.cohort.sessions import with_sessions
 from brainpatterns.cohort.sheets import TABLE_EXTENSIONS, Sheet, read_sheet
 from brainpatterns.errors import InputError
 from brainpatterns.io.export import make_unique
 from brainpatterns.io.reading import is_scan, scan_id
-from brainpatterns.text import caseless, clean, listing
+from brainpatterns.text import caseless, listing
 
 
 @dataclass(frozen=True)
@@ -68,8 +68,9 @@ def read_cohort(
     *,
     id_column: str | None = None,
     subject_column: str | None = None,
+    suffix: str | None = None,
 ) -> Cohort:
-    """Read a CSV, TSV or Excel table with a row per scan.
+    """Read a CSV, TSV or Excel table with a row per scan or visit, or a BIDS folder.
 
     Parameters
     ----------
@@ -81,6 +82,8 @@ def read_cohort(
         The column of IDs, if its heading does not make it obvious.
     subject_column
         Likewise, the column that says whose scan it is.
+    suffix
+        Which of a folder's scans to use, such as "T1w" or "trc-FDG_pet", if that is unclear.
 
     Examples
     --------
@@ -89,46 +92,55 @@ def read_cohort(
     (32, ['group', 'loss'])
     """
     table = Path(table).absolute()
-    place = table.parent if folder is None else Path(folder).absolute()
+    if table.is_dir() and (table / bids.PARTICIPANTS).is_file():
+        table /= bids.PARTICIPANTS
+    place = None if folder is None else Path(folder).absolute()
+    if table.is_dir() and not is_scan(table):
+        unlabelled = _read_folder(place or table, suffix)
+        if unlabelled.files and all(map(bids.in_layout, unlabelled.files)):
+            return _name_repeats(_with_own_sessions(unlabelled, table), same_person=False)
     if is_scan(table) or table.is_dir():
-        raise InputError(f"{table.name} is not a table. Give a CSV, TSV or Excel file with a row per scan.")
-    sheet = read_sheet(table)
-    notes = [*sheet.notes]
-    file_column = _file_column(sheet)
-    if file_column and _names_scan(file_column):
         raise InputError(
-            f"{table.name} has no header row. Add one that names the columns, like id,file,group."
+            f"{table.name} is not a table or a BIDS folder. "
+            "Give a CSV, TSV or Excel file with a row per scan."
         )
-    id_column = _id_column(sheet, id_column, file_column, notes)
-    ids = [_as_id(cell) for cell in sheet.columns[id_column]] if id_column else [""] * len(sheet.lines)
-    if file_column:
-        files = [_locate(cell, place, table.parent) for cell in sheet.columns[file_column]]
-        ids = [id_ or (scan_id(file) if file else "") for id_, file in zip(ids, files, strict=True)]
-    else:
-        spelling = {caseless(id_): id_ for id_ in reversed(ids)}
-        matched, matching_notes = match_ids([spelling[caseless(id_)] for id_ in ids if id_], place)
-        files = [matched.get(spelling[caseless(id_)]) for id_ in ids]
-        notes += matching_notes
-    if blank := [
-        f"line {line}" + (f" ({id_})" if id_ else "")
-        for line, id_, file in zip(sheet.lines, ids, files, strict=True)
-        if not (file if file_column else id_)
-    ]:
-        notes.append(f"Left out, with no {'file' if file_column else 'ID'}: {listing(blank)}.")
-    rows = [row for row, file in enumerate(files) if file]
-    if not rows:
+    place = place or table.parent
+    sheet = read_sheet(table)
+    links = link_rows(sheet, table, place, id_column, suffix)
+    if not links.each:
         raise InputError(
-            " ".join([f"No row of {table.name} leads to a scan in {place}.", *notes])
+            " ".join([f"No row of {table.name} leads to a scan in {place}.", *sheet.notes, *links.notes])
             + f" Add a file column, or name the scans' folder ({options.FOLDER}) and the ID column "
             f"({options.ID_COLUMN})."
         )
-    subjects = _subjects(sheet, subject_column)
-    labels = {name: cells for name, cells in sheet.columns.items() if name not in (id_column, file_column)}
-    columns, number_notes = normalise_columns(labels, sheet.likely_decimal_mark, is_adni(sheet.columns))
-    listed = Cohort(ids, [file or place for file in files], columns, notes + number_notes, subjects).subset(
-        rows
+    return _name_repeats(
+        _linked(table, sheet, links, subject_column), same_person=links.id_column is not None
     )
-    return _name_repeats(_merge_duplicates(listed), same_person=id_column is not None)
+
+
+def _linked(table: Path, sheet: Sheet, links: Links, subject_column: str | None) -> Cohort:
+    rows, files = [link.row for link in links.each], [link.file for link in links.each]
+    named = _subjects(sheet, subject_column)
+    subjects = [named[link.row] or link.person for link in links.each]
+    labels = {n: cells for n, cells in sheet.columns.items() if n not in (links.id_column, links.file_column)}
+    # All rows bear on how a column is read, also those that have no scan.
+    columns, number_notes = normalise_columns(labels, sheet.likely_decimal_mark, is_adni(sheet.columns))
+    columns = {name: [cells[row] for row in rows] for name, cells in columns.items()}
+    cohort = Cohort(
+        [link.id for link in links.each],
+        files,
+        columns,
+        [*sheet.notes, *links.notes, *number_notes],
+        subjects,
+    )
+    if table.stem == Path(bids.PARTICIPANTS).stem:
+        cohort = _with_own_sessions(cohort, table.parent)
+    return _merge_duplicates(cohort)
+
+
+def _with_own_sessions(cohort: Cohort, root: Path) -> Cohort:
+    columns, notes = with_sessions(cohort.columns, cohort.files, root)
+    return replace(cohort, columns=columns, notes=cohort.notes + notes)
 
 
 def as_cohort(table: str | Path | Cohort) -> Cohort:
@@ -141,17 +153,18 @@ def gather_inputs(
     *,
     id_column: str | None = None,
     subject_column: str | None = None,
+    suffix: str | None = None,
 ) -> Cohort:
-    """One cohort from any mix of scans, `.key` files, folders of them and tables (matched in `folder`).
+    """One cohort from any mix of scans, `.key` files, folders of them, BIDS folders and tables.
+
+    The other arguments are as for `read_cohort`.
 
     Examples
     --------
     >>> len(api.gather_inputs([demo.table, demo.patient]))
     33
     """
-    parts = [
-        _read_input(Path(item), folder, id_column=id_column, subject_column=subject_column) for item in inputs
-    ]
+    parts = [_read_input(Path(item), folder, id_column, subject_column, suffix) for item in inputs]
     if not parts:
         raise InputError("There is nothing to read. Give a scan, a .key file, a folder or a table.")
     return _name_repeats(_merge_duplicates(joined(parts)), same_person=False)
@@ -171,63 +184,50 @@ def joined(parts: Sequence[Cohort]) -> Cohort:
     return Cohort(ids, files, columns, notes, [subject for part in parts for subject in part.subjects])
 
 
-def _read_input(path: Path, folder: str | Path | None, **headings: str | None) -> Cohort:
+def _read_input(
+    path: Path,
+    folder: str | Path | None,
+    id_column: str | None,
+    subject_column: str | None,
+    suffix: str | None,
+) -> Cohort:
     if path.is_dir() and not is_scan(path):
-        scans, notes = list_scans(path.absolute())
+        scans, table = _read_folder(path.absolute(), suffix), path.absolute() / bids.PARTICIPANTS
         if not scans:
             raise InputError(f"{path} holds no scans or .key files. Check the folder's name.")
-        return Cohort([scan_id(scan) for scan in scans], scans, {}, notes)
+        if not table.is_file():
+            return _with_own_sessions(scans, path)
+        sheet = read_sheet(table)
+        # Nothing is left out, so there is nothing to say of the matching.
+        links = replace(link_rows(sheet, table, table.parent, id_column, suffix), notes=[])
+        return _described(scans, _linked(table, sheet, links, subject_column))
     if path.suffix.lower() in TABLE_EXTENSIONS:
-        return read_cohort(path, folder, **headings)
+        return read_cohort(path, folder, id_column=id_column, subject_column=subject_column, suffix=suffix)
     return Cohort([scan_id(path)], [path.absolute()])
 
 
-def _file_column(sheet: Sheet) -> str | None:
-    """The column headed `file` or the like, else one that holds the names of scans."""
-    for name in file_headings(list(sheet.columns)):
-        if any(sheet.columns[name]):
-            return name
-    for name, cells in sheet.columns.items():
-        sample = [cell for cell in cells if not is_missing(cell)][:5]
-        if sample and all(map(_names_scan, sample)):
-            return name
-    return None
+def _read_folder(folder: Path, suffix: str | None) -> Cohort:
+    scans, notes = list_scans(folder, suffix)
+    return Cohort([scan_id(scan) for scan in scans], scans, {}, notes)
 
 
-def _names_scan(cell: str) -> bool:
-    return "." in cell and scan_id(cell) != Path(cell).name
+def _described(scans: Cohort, table: Cohort) -> Cohort:
+    """Every scan of a folder under its own name, with the table's columns where that has a row for it."""
+    rows = {file: row for row, file in enumerate(table.files)}
 
+    def by_scan(cells: list[str]) -> list[str]:
+        return [cells[rows[file]] if file in rows else "" for file in scans.files]
 
-def _id_column(sheet: Sheet, asked: str | None, file_column: str | None, notes: list[str]) -> str | None:
-    if asked is not None:
-        return find_column(sheet.columns, asked)
-    # An unnamed first column is a data frame's row numbers.
-    header = [name for name in sheet.columns if name != "column 1"] or list(sheet.columns)
-    naming = [name for name in header if may_name_people(sheet.columns[name]) or "id" in caseless(name)]
-    name = id_heading(naming if file_column else header) or (None if file_column else header[0])
-    if name and caseless(name) != "id":
-        notes.append(f'The column "{name}" was taken as the IDs.')
-    return None if name == file_column else name
+    columns, subjects = (
+        {name: by_scan(cells) for name, cells in table.columns.items()},
+        by_scan(table.subjects),
+    )
+    return Cohort(scans.ids, scans.files, columns, scans.notes + table.notes, subjects)
 
 
 def _subjects(sheet: Sheet, asked: str | None) -> list[str]:
     name = subject_heading(sheet.columns) if asked is None else find_column(sheet.columns, asked)
-    return [_as_id(cell) for cell in sheet.columns[name]] if name else []
-
-
-def _as_id(cell: str) -> str:
-    """Leading zeros stay, but a data frame's "12.0" is 12."""
-    return "" if is_missing(cell) else re.sub(r"^(\d+)[.,]0+$", r"\1", clean(cell))
-
-
-def _locate(cell: str, *folders: Path) -> Path | None:
-    if is_missing(cell):
-        return None
-    relative = cell.strip('"').replace("\\", "/")
-    candidates = [folder / relative for folder in folders]
-    with suppress(OSError):  # A name that the file system rejects is reported with the batch.
-        return next((file for file in candidates if file.exists()), candidates[0])
-    return candidates[0]
+    return list(map(as_id, sheet.columns[name])) if name else [""] * len(sheet.lines)
 
 
 def _merge_duplicates(cohort: Cohort) -> Cohort:
@@ -235,6 +235,8 @@ def _merge_duplicates(cohort: Cohort) -> Cohort:
     copies = defaultdict(list)
     for row, (id_, file) in enumerate(zip(cohort.ids, cohort.files, strict=True)):
         copies[caseless(id_), file].append(row)
+    if len(copies) == len(cohort):
+        return cohort
     merged = cohort.subset(rows[0] for rows in copies.values())
     agreeing, conflicts = [], []
     for row, rows in enumerate(copies.values()):
