@@ -29,7 +29,7 @@ CLEAR = [
     "T1_{n}_v{k}",
     "{n:07}/session_{k}/anat_1/mprage",
 ]
-UNLABELLED = ["{k:02}_{n:03}", "{n:03}_{k}", "{k}/{n}", "C{k:02}-{n:03}", "Leuven_{k}_{n:07}"]
+UNLABELLED = ["{k:02}_{n:03}", "{n:03}_{k}", "{k}/{n:03}", "C{k:02}-{n:03}", "Leuven_{k}_{n:07}"]
 numbers = st.integers(1, 12)
 cohorts = st.dictionaries(numbers, numbers, min_size=1, max_size=8)
 
@@ -74,6 +74,9 @@ def test_the_order_of_rows_and_files_does_not_matter(cohort, pattern, random):
         ("2", "template_2mm"),
         ("1", "s17/mri/orig/T1"),
         ("12", "ABC112-HH-0012"),
+        ("2", "2_017"),
+        ("2", "017_2"),
+        ("1", "s5_001_T1_0002"),
         ("T1", "C5_T1"),
         ("site2_017", "2"),
         ("NYU_0001", "NYU/scan"),
@@ -84,3 +87,15 @@ def test_the_order_of_rows_and_files_does_not_matter(cohort, pattern, random):
 )
 def test_what_only_resembles_an_id_is_not_matched(id_, name):
     assert matched([id_], [name]) == {}
+
+
+@pytest.mark.parametrize("pattern", UNLABELLED)
+@given(cohort=st.dictionaries(st.integers(13, 40), st.integers(1, 9), min_size=1, max_size=12))
+def test_ids_with_no_scan_never_take_a_strangers(pattern, cohort):
+    names = [pattern.format(n=n, k=k) for n, k in cohort.items()]
+    assert matched([str(n) for n in range(1, 13)], names) == {}
+
+
+def test_among_many_scans_the_subjects_number_need_not_be_the_longest():
+    names = {str(n): f"s{n:02}_{7000 + n}" for n in range(1, 13)}
+    assert matched(list(names), names.values()) == names

@@ -212,3 +212,28 @@ def test_a_suffix_also_chooses_outside_bids(tmp_path):
     with pytest.raises(api.InputError, match=r"ambiguous.*`suffix`"):
         api.read_cohort(table)
     assert api.read_cohort(table, suffix="brain").files == [tmp_path / "s1/mri/brain.mgz"]
+
+
+def test_an_image_id_picks_the_visit_of_a_persons_only_scan(tmp_path):
+    text = "RID,VISCODE,IMAGEUID,DX\n295,bl,45108,CN\n295,m06,40966,MCI"
+    cohort = api.read_cohort(lay_out(tmp_path, LONI[1:2], {"t.csv": text}) / "t.csv")
+    assert (cohort.ids, cohort.subjects, cohort.columns["DX"]) == (["I40966"], ["295"], ["MCI"])
+
+
+@pytest.mark.parametrize("serial", ["scan_id", "subject_no"])
+def test_a_serial_number_never_stands_in_for_an_id_that_has_no_scan(tmp_path, serial):
+    text = f"{serial},participant_id,n\n1,sub-3,a\n2,sub-7,b\n3,sub-8,c"
+    files = [f"sub-{n}_pet.nii" for n in (1, 2, 3)]
+    cohort = api.read_cohort(lay_out(tmp_path, files, {"t.csv": text}) / "t.csv")
+    assert (names(cohort), cohort.columns["n"]) == (["sub-3_pet"], ["a"])
+
+
+def test_a_session_id_may_be_the_only_id(tmp_path):
+    table = lay_out(tmp_path, ["E1.nii", "E2.nii"], {"t.csv": "session_id,age\nE1,2\nE2,1"}) / "t.csv"
+    assert api.read_cohort(table).ids == ["E1", "E2"]
+
+
+def test_names_whose_subject_number_is_unclear_are_reported(tmp_path):
+    table = lay_out(tmp_path, ["1_2.nii"], {"t.csv": "id,age\n1,60\n2,70"}) / "t.csv"
+    with pytest.raises(api.InputError, match=r"unclear which number is the subject's in 1_2\.nii"):
+        api.read_cohort(table)

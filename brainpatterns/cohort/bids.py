@@ -104,7 +104,7 @@ def choose_scans(images: Sequence[Path], suffix: str, folder: Path) -> tuple[lis
     others = sorted({name.kind for scan, name in names.items() if scan not in chosen})
     note = f"The {listing(kinds)} scans in {folder.name} were used"
     note += f", not {listing(others)}. {options.SUFFIX} chooses others." if others else "."
-    return list(chosen), [note] if others or len(kinds) > 1 else []
+    return list(chosen), [note] if others or len(kinds) > 1 or not usual else []
 
 
 def _are_mixed(names: Sequence[BidsName]) -> bool:

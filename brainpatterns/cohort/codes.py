@@ -3,6 +3,8 @@
 import re
 from collections.abc import Collection
 
+from brainpatterns.cohort.cells import is_missing
+
 _ROUND = re.compile(r"-?(9{2,}[789]?|8{3,}|7{3,})(\.9+)?|-(77|88)")
 _SMALL = re.compile(r"-[1-9]")
 _ADNI = ("-1", "-4")
@@ -19,7 +21,7 @@ def missing_codes(numbers: Collection[str], is_adni: bool) -> list[str]:
     # From the inside out, so that a true 99 among ages counts when 999 is judged.
     codes = []
     for number in sorted(suspects, key=lambda number: (abs(float(number)), number)):
-        if _is_code(number, rest, is_adni):
+        if is_missing(number) or _is_code(number, rest, is_adni):
             codes.append(number)
         else:
             rest.add(float(number))

@@ -102,23 +102,7 @@ def _by_file(sheet: Sheet, table: Path, folder: Path, id_column: str | None, fil
 def _by_id(sheet: Sheet, folder: Path, asked: str | None, suffix: str | None) -> Links:
     files, notes = list_scans(folder, suffix)
     scans = [NamedScan.of(file, folder) for file in files]
-    header = _named_columns(sheet)
-    names = [asked] if asked else headings.id_headings(header) or [headings.first_own(header)]
-    # A scan's serial number would pass for some other subject's number, so it is tried last, if at all.
-    serials = [n for n in names if headings.is_scan_id(n) and "".join(sheet.columns[n]).isdecimal()]
-    stems = {scan_id(file).lstrip("0") for file in files}
-    serials = [n for n in serials if stems.isdisjoint(cell.lstrip("0") for cell in sheet.columns[n])]
-    tried: list[tuple[str, list[str], Matches]] = []
-    for name in sorted(names, key=serials.__contains__):
-        if name in serials and any(found.count or found.ambiguous for *_, found in tried):
-            break
-        ids = _ids(name, sheet.columns[name])
-        visits = headings.visit_headings(header, with_dates=len(set(ids)) < len(ids))
-        columns = (list(map(as_id, sheet.columns[visit])) for visit in visits if visit != name)
-        tried.append((name, ids, found := match_rows(ids, columns, scans)))
-        if found.count == len(scans) or (found.count and caseless(name) == "id"):
-            break
-    name, ids, matches = max(tried, key=lambda each: each[2].count)
+    name, ids, matches = _best_match(sheet, [asked] if asked else _id_columns(sheet), scans)
     links = _links(ids, matches)
     if loose := next(
         (link for link in links if caseless(ids[link.row]) != caseless(scan_id(link.file))), None
@@ -128,6 +112,44 @@ def _by_id(sheet: Sheet, folder: Path, asked: str | None, suffix: str | None) ->
         )
     blank = [f"line {line}" for line, id_ in zip(sheet.lines, ids, strict=True) if not id_]
     return Links(links, name, None, notes + matches.notes(folder) + _left_out("ID", blank))
+
+
+def _id_columns(sheet: Sheet) -> list[str]:
+    """The columns that may hold the IDs, best first."""
+    header = _named_columns(sheet)
+    if names := headings.id_headings(header):
+        return names[:1] + [name for name in names[1:] if may_name_people(sheet.columns[name])]
+    # Some archives name each scan by a session ID of its own.
+    cells = sheet.columns[header[0]]
+    is_session = headings.visit_headings(header[:1], with_dates=False) and len(set(cells)) == len(cells)
+    return [header[0] if is_session and not _are_bare(cells) else headings.first_own(header)]
+
+
+def _best_match(sheet: Sheet, names: list[str], scans: list[NamedScan]) -> tuple[str, list[str], Matches]:
+    """Of these columns, the one that finds most scans: a table may name both the person and the image."""
+    stems = {scan.written[-1].lstrip("0") for scan in scans}
+    ids_in = {name: _ids(name, sheet.columns[name]) for name in names}
+    # A serial number would pass for some other subject's number, so it is a last resort.
+    bare = [name for name in names if _are_bare(ids_in[name])]
+    of_scans = [
+        n for n in bare if headings.is_scan_id(n) and stems.isdisjoint(i.lstrip("0") for i in ids_in[n])
+    ]
+    serials = of_scans + [name for name in bare if not headings.is_scan_id(name)]
+    tried: list[tuple[str, list[str], Matches]] = []
+    for name in sorted(names, key=of_scans.__contains__):
+        if name in serials and any(found.count or found.ambiguous for *_, found in tried):
+            continue
+        ids = ids_in[name]
+        visits = headings.visit_headings(list(sheet.columns), with_dates=len(set(ids)) < len(ids))
+        columns = (list(map(as_id, sheet.columns[visit])) for visit in visits if visit != name)
+        tried.append((name, ids, found := match_rows(ids, columns, scans)))
+        if found.worth == (len(scans), -len(scans)) or (found.count and caseless(name) == "id"):
+            break
+    return max(tried, key=lambda each: each[2].worth)
+
+
+def _are_bare(ids: list[str]) -> bool:
+    return "".join(ids).isdecimal()
 
 
 def _ids(heading: str, cells: list[str]) -> list[str]:

@@ -40,11 +40,17 @@ class Matches:
     absent: list[str] = field(default_factory=list)
     ambiguous: dict[str, list[Path]] = field(default_factory=dict)
     unlisted: list[Path] = field(default_factory=list)
+    unclear: list[Path] = field(default_factory=list)
     visits: Sequence[str] = ()
 
     @property
     def count(self) -> int:
         return len({file for files in self.files for file in files})
+
+    @property
+    def worth(self) -> tuple[int, int]:
+        """More scans are better, and then fewer rows that share one."""
+        return self.count, -sum(map(len, self.files))
 
     def notes(self, folder: Path) -> list[str]:
         notes = []
@@ -61,6 +67,9 @@ class Matches:
         if self.unlisted:
             names = [scan.name for scan in self.unlisted]
             notes.append(f"Left out, with no row in the table ({len(names)} scans): {listing(names)}.")
+        if self.unclear:
+            named = listing([scan.name for scan in self.unclear], 3)
+            notes.append(f"It is unclear which number is the subject's in {named}. A file column settles it.")
         return notes
 
 
@@ -70,25 +79,30 @@ def match_rows(
     """Each row's scans, by its ID and by the column of visits that finds most."""
     columns = list(visit_columns)
     repeated = {id_ for id_, count in Counter(ids).items() if count > 1} if columns else set()
-    claims = _claims(list(dict.fromkeys(filter(None, ids))), repeated, scans)
+    bare = {words(id_)[0] for id_ in ids if id_.isdecimal()}
+    numbers = dict(zip(scans, subject_numbers([scan.numbers for scan in scans], bare), strict=True))
+    claims = _claims(list(dict.fromkeys(filter(None, ids))), repeated, numbers)
     by_visit = (_by_visit(ids, visits, claims) for visits in columns)
-    matches = max(filter(None, by_visit), key=lambda found: found.count, default=None)
+    matches = max(filter(None, by_visit), key=lambda found: found.worth, default=None)
     matches = matches or _settled(ids, [claims.get(id_, []) for id_ in ids], ids)
     claimed = {file for files in (*matches.files, *matches.ambiguous.values()) for file in files}
-    matches.unlisted = [scan.file for scan in scans if scan.file not in claimed]
+    unlisted = [scan for scan in scans if scan.file not in claimed]
+    matches.unlisted = [scan.file for scan in unlisted]
+    matches.unclear = [
+        scan.file for scan in unlisted if not numbers[scan] and bare.intersection(scan.numbers.each)
+    ]
     return matches
 
 
 def _claims(
-    ids: Sequence[str], repeated: Collection[str], scans: Sequence[NamedScan]
+    ids: Sequence[str], repeated: Collection[str], numbers: dict[NamedScan, str]
 ) -> dict[str, list[NamedScan]]:
-    """The scans that each ID may have.
+    """Which of the scans, given with their subject `numbers`, each ID may have.
 
     The rules run from strict to loose, and a scan claimed under one is not offered to the next. An ID
     stops at the first that finds anything, unless it is `repeated` for several visits.
     """
     bare = {id_: words(id_)[0] for id_ in ids if id_.isdecimal()}
-    numbers = dict(zip(scans, subject_numbers([s.numbers for s in scans], set(bare.values())), strict=True))
 
     def is_own(id_: str, scan: NamedScan) -> bool:
         return id_ not in bare or bare[id_] == numbers[scan]
@@ -106,7 +120,7 @@ def _claims(
         (_shortened, _own_name, is_own),
     ]
     claims: dict[str, list[NamedScan]] = {id_: [] for id_ in ids}
-    free = scans
+    free = list(numbers)
     for id_keys, scan_keys, allows in rules:
         index = defaultdict(list)
         for id_ in ids if free else ():

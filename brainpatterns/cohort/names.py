@@ -38,6 +38,7 @@ _STRAY = re.compile(
     r"|(?<![\da-z])\d+([.p]\d+)?(mm|t|d|min)(?![a-z])"
 )
 _LONG = 3  # digits: no site or visit is numbered like IXI012
+_MANY = 10  # more different numbers than a small cohort has sites or visits
 
 
 @lru_cache(maxsize=1 << 18)
@@ -77,6 +78,7 @@ class Numbers:
     """The numbers that may be the subject's. The first `leads` if it is written as in HC012."""
 
     each: Words
+    digits: tuple[int, ...] = ()
     leads: bool = False
 
     @classmethod
@@ -84,20 +86,21 @@ class Numbers:
         """From the standard names of a scan's folders and, last, of the scan."""
         for name in reversed(names):
             if found := _SUBJECT.search(name):
-                return cls(words(found[found.lastindex or 0]))
+                return cls(words(number := found[found.lastindex or 0]), (len(number),))
         # A BIDS label that is no number leaves none for the subject.
         if any(re.match(r"sub-[a-z\d]+(_|$)", name) for name in names):
             return cls(())
         text = " ".join(map(without_strays, names))
-        each = tuple(dict.fromkeys(word for word in words(text) if word.isdecimal()))
-        return cls(each, bool(re.match(rf"\D*[a-z]\d{{{_LONG}}}", text)))
+        digits = {words(number)[0]: len(number) for number in re.findall(r"\d+", text)}
+        return cls(tuple(digits), tuple(digits.values()), bool(re.match(rf"\D*[a-z]\d{{{_LONG}}}", text)))
 
 
 def subject_numbers(scans: Sequence[Numbers], ids: Collection[str]) -> list[str]:
     """Each scan's subject number, or "" if it has none or that is unclear.
 
     Of several numbers in a name, the subject's differs most from scan to scan, unlike a site's or a
-    visit's, and is the one that is most often among the `ids`.
+    visit's, and is the one that is most often among the `ids`. Among few scans that proves little,
+    so it must also be the longest.
     """
     alike = defaultdict(list)
     for scan in scans:
@@ -113,8 +116,16 @@ def _subject_place(scans: Sequence[Numbers], ids: Collection[str]) -> int | None
         return 0
     hits = [len(own.intersection(ids)) for own in values]
     listed = [n for n in varied if hits[n]]
+    if len(listed) != 1:
+        return None
+    digits = [max(own) for own in zip(*(scan.digits for scan in scans), strict=True)]
+    place = listed[0]
     return (
-        listed[0]
-        if len(listed) == 1 and hits.count(max(hits)) == 1 and hits[listed[0]] == max(hits)
+        place
+        if _is_greatest(place, hits) and (len(values[place]) >= _MANY or _is_greatest(place, digits))
         else None
     )
+
+
+def _is_greatest(place: int, counts: Sequence[int]) -> bool:
+    return all(counts[place] > count for n, count in enumerate(counts) if n != place)
