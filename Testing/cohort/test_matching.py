@@ -99,3 +99,10 @@ def test_ids_with_no_scan_never_take_a_strangers(pattern, cohort):
 def test_among_many_scans_the_subjects_number_need_not_be_the_longest():
     names = {str(n): f"s{n:02}_{7000 + n}" for n in range(1, 13)}
     assert matched(list(names), names.values()) == names
+
+
+def test_a_site_number_may_follow_the_word_subject():
+    names = {str(n): f"sub_{n % 2 + 1}_{n:03}" for n in range(3, 15)}
+    assert matched([str(n) for n in range(1, 15)], names.values()) == names
+    assert matched(["1", "2"], ["sub_1_003", "sub_2_004", "sub_2_005"]) == {}
+    assert matched(["1", "5"], ["sub-01_001", "sub-05_001"]) == {"1": "sub-01_001", "5": "sub-05_001"}

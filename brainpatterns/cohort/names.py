@@ -75,7 +75,7 @@ def without_strays(name: str) -> str:
 
 @dataclass(frozen=True)
 class Numbers:
-    """The numbers that may be the subject's. The first `leads` if it is written as in HC012."""
+    """The numbers that may be the subject's. The first `leads` if it is written as in sub12 or HC012."""
 
     each: Words
     digits: tuple[int, ...] = ()
@@ -86,7 +86,10 @@ class Numbers:
         """From the standard names of a scan's folders and, last, of the scan."""
         for name in reversed(names):
             if found := _SUBJECT.search(name):
-                return cls(words(number := found[found.lastindex or 0]), (len(number),))
+                # In sub_3_017, the first number is the site's if it repeats more than the second.
+                second = re.match(rf"[-_ ]\d{{{_LONG},}}(?![a-z\d])", _STRAY.sub(" ", name[found.end() :]))
+                each = words(found[found.lastindex or 0] + (second[0] if second else ""))
+                return cls(each, (1,) * len(each), leads=True)
         # A BIDS label that is no number leaves none for the subject.
         if any(re.match(r"sub-[a-z\d]+(_|$)", name) for name in names):
             return cls(())
@@ -112,7 +115,7 @@ def subject_numbers(scans: Sequence[Numbers], ids: Collection[str]) -> list[str]
 def _subject_place(scans: Sequence[Numbers], ids: Collection[str]) -> int | None:
     values = [set(numbers) for numbers in zip(*(scan.each for scan in scans), strict=True)]
     varied = [n for n, own in enumerate(values) if len(own) == max(map(len, values))]
-    if varied[0] == 0 and all(scan.leads for scan in scans):
+    if len(values) == 1 or (varied[0] == 0 and all(scan.leads for scan in scans)):
         return 0
     hits = [len(own.intersection(ids)) for own in values]
     listed = [n for n in varied if hits[n]]
