@@ -1,5 +1,6 @@
 """Reading, preparing and measuring each scan of a cohort, once."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -110,10 +111,20 @@ def measure(
     job = _Measuring(measurer, Reading.of(run, transform), run.cache)
     items = [(source, (scanners or {}).get(n)) for n, source in enumerate(sources)]
     limit = cache.size_limit()
-    for done, result in enumerate(run.map(job, items, "Measuring scans")):
+    # Starting a job takes milliseconds, and a table may list 100,000 files that are not there.
+    absent = {
+        n for n, source in enumerate(sources) if isinstance(source, Path) and not os.path.lexists(source)
+    }
+    results = run.map(job, [item for n, item in enumerate(items) if n not in absent], "Measuring scans")
+    for done, source in enumerate(sources):
+        if done in absent:
+            yield InputError(f"{source} does not exist. Check the name and the folder.")
+            continue
+        result = next(results)
         if run.cache and done % 500 == 499:
             cache.trim(limit)
         yield result
+    next(results, None)  # Ends the workers.
     if run.cache:
         cache.trim(limit)
 
