@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from brainpatterns.cohort.choice import likely_label
 from brainpatterns.cohort.labels import Label, find_column, has_column, read_label, select_rows
 from brainpatterns.errors import InputError
 
@@ -46,6 +47,44 @@ def test_label_rules(name, options, classes, values, has_controls):
     assert_array_equal(label.subset([3, 0]).values, [values[3], values[0]])
     stored = Label.from_json(json.loads(json.dumps(label.to_json())))
     assert_array_equal(stored.encode([*COLUMNS[label.name], "other"]), [*values, np.nan])
+
+
+@pytest.mark.parametrize(
+    "classes",
+    [
+        *((lack, "AD") for lack in ("nAD", "non-AD", "NonAD", "no_AD", "noAD", "Not AD", "without AD")),
+        ("non-converter", "Converter"),
+        ("healthy", "not healthy"),
+    ],
+)
+def test_the_lack_of_a_disease_is_the_baseline(classes):
+    label = read_label({"x": sorted(classes)}, "x")
+    assert (label.classes, label.has_controls) == (classes, True)
+
+
+@pytest.mark.parametrize(
+    "classes",
+    [("NPH", "PH"), ("AD", "nPD"), ("AD", "MCI", "nAD"), ("non-responder", "responder"), ("de", "node")],
+)
+def test_a_doubtful_negation_is_not_taken_for_the_controls(classes):
+    assert not read_label({"x": classes}, "x").has_controls
+
+
+@pytest.mark.parametrize(
+    ("headings", "expected"),
+    [
+        (["sex", "smokes", "group", "Clinical diagnosis"], "Clinical diagnosis"),
+        (["sex", "smokes", "state"], "state"),
+        (["site", "smokes", "group"], "group"),
+        (["age", "sex", "smokes"], "smokes"),
+        (["SEX_ID (1=m, 2=f)", "s", "age"], "age"),
+        (["sex", "site"], None),
+    ],
+)
+def test_the_likely_label_is_the_diagnosis(headings, expected):
+    special = {"age": ["50", "61", "72"], "state": ["PD", "HC", "PD"], "s": ["M", "F", "F"]}
+    columns = {name: special.get(name, ["1", "2", "1"]) for name in headings}
+    assert likely_label(read_label(columns, name) for name in columns) == expected
 
 
 def test_none_is_a_class_among_words_and_missing_among_numbers():

@@ -1,17 +1,26 @@
 """Which question to ask of a cohort, and of which people."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from brainpatterns import options
+from brainpatterns.cohort.headings import squash
 from brainpatterns.cohort.labels import Columns, Label, read_label, select_rows
 from brainpatterns.errors import InputError
 from brainpatterns.progress import Log
 from brainpatterns.text import listing
 
 MOST_CLASSES = 20
+
+_DIAGNOSIS = re.compile(r"\w*diagnos[ie]s|dx(bl|group)?|diag|disease")
+_GROUP = re.compile(r"(research|study|subject|patient)?(group|class|label|condition|status|cohort)")
+_NUISANCE = re.compile(
+    r"(pt|patient|subject)?(sex|gender)\w*|hand(edness)?|ethnic\w*|race|session|visit|"
+    r"(site|cent(re|er)|scanner|manufacturer|subject|person|participant|patient|family)(id|name)?"
+)
 
 
 @dataclass(frozen=True)
@@ -67,6 +76,23 @@ def choose(choice: LabelChoice | str, ids: Sequence[str], columns: Columns, log:
     if unlabelled := [ids[row] for row in np.flatnonzero(passing & np.isnan(label.values)).tolist()]:
         log.notes.append(f'Left out, with no "{label.name}": {listing(unlabelled, 50)}.')
     return label
+
+
+def likely_label(labels: Iterable[Label]) -> str | None:
+    """The column that is most like a diagnosis. One such as sex or site is left for the user to choose."""
+
+    def likelihood(label: Label) -> tuple[bool, int, bool]:
+        heading = squash(label.name)
+        signs = bool(_GROUP.fullmatch(heading)) + label.has_controls
+        return bool(_DIAGNOSIS.fullmatch(heading)), signs, bool(label.classes)
+
+    candidates = [label for label in labels if label.has_controls or not _is_nuisance(label)]
+    return max(candidates, key=likelihood).name if candidates else None
+
+
+def _is_nuisance(label: Label) -> bool:
+    is_sex = set(map(squash, label.classes)) in ({"f", "m"}, {"female", "male"})
+    return is_sex or bool(_NUISANCE.fullmatch(squash(label.name)))
 
 
 def labelled_rows(label: Label) -> np.ndarray:

@@ -6,6 +6,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,10 @@ Columns = Mapping[str, Sequence[str]]
 _HEALTHY = re.compile(
     r"(healthy|normal)?(controls?|volunteers?)|healthy|(cognitively)?normal|nondemented|hc|cn|nc|ctr?l|hv"
 )
+# A capital N is as likely to be part of the name, as in NPH.
+_NEGATED = re.compile(r"(?i:non[\W_]*|(?:not?|without)[\W_]+)(.+)|(?:[Nn]ot?|n)([A-Z].+)")
+# The lack of these is the illness.
+_FAVOURABLE = re.compile(r"well|typical|intact|stable|negative|recovered|(respond|remitt)ers?|survivors?")
 _ORDER = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 
 
@@ -126,7 +131,8 @@ def read_label(
     Parameters
     ----------
     control
-        The baseline class. By default an obviously healthy one, else the first in order.
+        The baseline class. By default an obviously healthy one, else of two classes such as AD and non-AD the
+        negated one, else the first in order.
     threshold
         Split numbers into two classes, up to and above this value.
     as_classes
@@ -241,10 +247,22 @@ def _check_numbers(name: str, cells: Sequence[str], remedy: str) -> None:
 
 def _baseline(name: str, classes: Sequence[str], control: str | None) -> str | None:
     if control is None:
-        return next((class_ for class_ in classes if _HEALTHY.fullmatch(squash(class_))), None)
+        healthy = (class_ for class_ in classes if _HEALTHY.fullmatch(squash(class_)))
+        return next(healthy, None) or _negated(classes)
     for class_ in classes:
         if _class_key(class_) == _class_key(control):
             return class_
     raise InputError(
         f'The column "{name}" has no class "{control}". Choose the control from: {listing(classes)}.'
     )
+
+
+def _negated(classes: Sequence[str]) -> str | None:
+    """Of two classes, the one that is named as the lack of the other. A third might be the healthy one."""
+    if len(classes) != 2:
+        return None
+    for class_, other in permutations(classes):
+        parts = _NEGATED.fullmatch(class_)
+        if parts and squash(parts[1] or parts[2]) == squash(other):
+            return None if _FAVOURABLE.fullmatch(squash(other)) else class_
+    return None
