@@ -33,11 +33,14 @@ class BrainHMAXParameters(SharedParameters):
 class BrainHMAXLogic(SharedLogic):
     parameter_class = BrainHMAXParameters
     suffix = model_suffix = ".bphmax"
-    model_parameter = "model"
+    model_parameter, study_parameter = "model", "table"
     marked_table = "templates"
 
     def predictor(self) -> Values:
         return {"model": path_in(self.parameters.model)}
+
+    def label_source(self) -> Values:
+        return self.cohort()
 
     def readCard(self) -> Job:
         return self.job("hmax.card", **self.predictor())

@@ -25,7 +25,7 @@ class KeypointKDEParameters(SharedParameters):
 class KeypointKDELogic(SharedLogic):
     parameter_class = KeypointKDEParameters
     suffix, model_suffix = ".bpkeys", ".bpkde"
-    model_parameter = "database"
+    model_parameter = study_parameter = "database"
     marked_table = "keypoints"
 
     def predictor(self) -> Values:
@@ -37,6 +37,9 @@ class KeypointKDELogic(SharedLogic):
             "settings": settings,
             "atlas": self.atlas(),
         }
+
+    def label_source(self) -> Values:
+        return {"database": self._database()}
 
     def readSummary(self) -> Job:
         return self.job("keypoints.summary", database=self._database())

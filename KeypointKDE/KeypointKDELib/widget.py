@@ -2,12 +2,11 @@
 
 from slicer.i18n import tr as _
 
-from brainpatterns.ui.actions import Need
+from brainpatterns.ui.actions import Need, unless
 from brainpatterns.ui.jobs import Values
 from brainpatterns.ui.panel import SharedWidget
 from brainpatterns.ui.parameters import items_in
 from brainpatterns.ui.preview import Preview
-from brainpatterns.ui.wording import set_text
 from KeypointKDELib.logic import KeypointKDELogic
 
 
@@ -18,12 +17,12 @@ class KeypointKDEWidget(SharedWidget):
         ui, logic, add = self.ui, self.logic, self.actions.add
         chosen, table = self.need("database", _("a database or model")), self.need("table", _("a table"))
         database: Need = (lambda: chosen[0]() and not self.model, _("a database"))
-        label = self.need("label", _("a label"))
-        self.add_shared_actions([chosen, (lambda: self.model or label[0](), label[1])], [database, label])
+        label = self.labels.needs
+        self.add_shared_actions([chosen, *unless(lambda: self.model, label)], [database, *label])
         saveAs = self.need("save_as", _("a file to save as"))
         add(ui.buildButton, lambda: self.saving(logic.output(), logic.build), table, saveAs)
         modelFile = self.need("modelFile", saveAs[1])
-        add(ui.trainButton, lambda: self.saving(logic.modelFile(), logic.train), database, label, modelFile)
+        add(ui.trainButton, lambda: self.saving(logic.modelFile(), logic.train), database, *label, modelFile)
         add(ui.addButton, logic.addSubjects, database, table)
         add(ui.removeButton, logic.removeSubjects, database, self.need("leavingIds", _("IDs")))
         add(
@@ -34,7 +33,6 @@ class KeypointKDEWidget(SharedWidget):
         )
         ui.show_points.text = _("Mark the strongest keypoints")
 
-        self._counts: dict[str, str] = {}
         self.preview_cohort()
         self.previews.append(
             Preview(
@@ -47,7 +45,6 @@ class KeypointKDEWidget(SharedWidget):
 
     def refresh(self) -> None:
         super().refresh()
-        set_text(self.ui.labelSummary, self._counts.get(self.logic.parameters.label, ""))
         for widget in (self.ui.kept, self.ui.falseDiscoveryRate):
             widget.enabled = self.logic.parameters.as_published
         # A model has settled its label and method.
@@ -58,6 +55,5 @@ class KeypointKDEWidget(SharedWidget):
         return super().covariate_names() if self.model else items_in(self.logic.parameters.adjust)
 
     def _onDatabase(self, summary: Values) -> None:
-        self._counts = summary.get("counts", {})
-        self.offer_labels(summary)
+        self.labels.offer(summary)
         self.show_card(summary)

@@ -18,6 +18,13 @@ from brainpatterns.worker import packages
 Need: TypeAlias = tuple[Callable[[], object], str]
 
 
+def unless(is_waived: Callable[[], object], needs: Sequence[Need]) -> list[Need]:
+    def waivable(is_met: Callable[[], object], name: str) -> Need:
+        return lambda: is_waived() or is_met(), name
+
+    return [waivable(*need) for need in needs]
+
+
 @dataclass(frozen=True)
 class _Action:
     button: Any

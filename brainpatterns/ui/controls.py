@@ -8,7 +8,7 @@ CONTROLS = {
     "subject_column": o.SUBJECT_COLUMN,
     "columns": o.COLUMNS,
     "label": o.LABEL,
-    "control": o.CONTROL,
+    "baseline": o.CONTROL,
     "split_at": o.THRESHOLD,
     "as_classes": o.AS_CLASSES,
     "where": o.WHERE,

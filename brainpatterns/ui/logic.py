@@ -25,8 +25,8 @@ class SharedLogic(ScriptedLoadableModuleLogic):
     ----------
     suffix, model_suffix
         Of the file that the module learns into, and of its models.
-    model_parameter
-        The parameter that names the file to classify with.
+    model_parameter, study_parameter
+        The parameters that name the file to classify with, and the file that a study is of.
     marked_table
         The table of a prediction whose strongest rows can be shown as points.
     """
@@ -35,6 +35,7 @@ class SharedLogic(ScriptedLoadableModuleLogic):
     suffix: str
     model_suffix: str
     model_parameter: str
+    study_parameter: str
     marked_table: str
 
     def __init__(self) -> None:
@@ -57,6 +58,10 @@ class SharedLogic(ScriptedLoadableModuleLogic):
         """What the worker needs to load the model or database."""
         raise NotImplementedError
 
+    def label_source(self) -> Values:
+        """What the worker needs to read the table or database that holds the label."""
+        raise NotImplementedError
+
     def evaluate(self, quick: bool = False) -> Job:
         raise NotImplementedError
 
@@ -73,7 +78,7 @@ class SharedLogic(ScriptedLoadableModuleLogic):
 
     def load_demo(self, folder: Path | None = None, people: int = 32) -> Job:
         """Simulate a cohort, load its atlas and two more people, and fill in the settings."""
-        folder = folder or Path(slicer.app.cachePath) / "BrainPatternsDemo"
+        folder = folder or _demo_folder()
 
         def load(files: Values) -> None:
             atlas = _loaded(files["atlas"], "Demo atlas", labelmap=True, show=False)
@@ -81,6 +86,7 @@ class SharedLogic(ScriptedLoadableModuleLogic):
             patient, given = _loaded(files["patient"], "Demo patient"), self.parameters
             with slicer.util.NodeModify(given.parameterNode):
                 given.atlas, given.scan = atlas, patient
+                given.setValue(self.study_parameter, "")  # The user's own would end the demo at once.
                 given.table, given.label = files["table"], "group"
                 given.save_as = str(folder / f"demo{self.suffix}")
                 given.study_folder = str(folder / f"{self.moduleName} study")
@@ -100,8 +106,19 @@ class SharedLogic(ScriptedLoadableModuleLogic):
 
         return self.job("common.demo", load, folder=folder, people=people)
 
+    def leave_demo(self) -> None:
+        """Empty the demo's outputs once the input is the user's own, since Slicer may clear its cache."""
+        given = self.parameters
+        for source, output in (("table", "save_as"), (self.study_parameter, "study_folder")):
+            own = path_in(given.getValue(source))
+            if own and not _is_demo(own) and _is_demo(path_in(given.getValue(output))):
+                given.setValue(output, "")
+
     def survey(self) -> Job:
         return self.job("common.survey", cohort=self.cohort())
+
+    def read_classes(self) -> Job:
+        return self.job("common.classes", source=self.label_source(), label=self.label())
 
     def classify(self) -> Job:
         scan, covariates = self.parameters.scan, phrases_in(self.parameters.covariates)
@@ -228,6 +245,14 @@ class SharedLogic(ScriptedLoadableModuleLogic):
         return self.job(
             task, apply, predictor=self.predictor(), scan=volume_of(given.scan), by_hand=given.by_hand, **more
         )
+
+
+def _demo_folder() -> Path:
+    return Path(slicer.app.cachePath).absolute() / "BrainPatternsDemo"
+
+
+def _is_demo(path: str | None) -> bool:
+    return path is not None and Path(path).is_relative_to(_demo_folder())
 
 
 def _loaded(file: str, name: str, **properties: bool) -> Any:

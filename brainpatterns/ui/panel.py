@@ -14,9 +14,10 @@ from slicer.util import VTKObservationMixin
 from brainpatterns.scene.nodes import OWNER, nodes_of
 from brainpatterns.scene.views import active_scan
 from brainpatterns.ui.actions import Actions, Need
-from brainpatterns.ui.binding import bind, load_form, offer
+from brainpatterns.ui.binding import bind, load_form
 from brainpatterns.ui.controls import CONTROLS
 from brainpatterns.ui.jobs import Job, Values
+from brainpatterns.ui.label_picker import LabelPicker
 from brainpatterns.ui.logic import SharedLogic
 from brainpatterns.ui.parameters import path_in
 from brainpatterns.ui.preview import Preview
@@ -47,6 +48,8 @@ class SharedWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
                 getattr(ui, name).toolTip = _(option.help)
         self.logic: Any = self.logic_class()
         self.actions = Actions(ui, self._on_change)
+        self.labels = LabelPicker(ui, self.logic, self._on_change)
+        self.previews.append(self.labels.preview)
         self._result = ResultSection(ui, self.logic)
         # Scene events come in bursts, and before a loaded volume has its image.
         self._soon = qt.QTimer(form)
@@ -126,12 +129,6 @@ class SharedWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         except OSError:
             return path
 
-    def offer_labels(self, summary: Values) -> None:
-        given, columns = self.logic.parameters, summary.get("columns", [])
-        if columns and given.label not in columns:
-            given.label = next(iter(summary["counts"]), "")
-        offer(self.ui.label, columns)
-
     def show_card(self, summary: Values) -> None:
         self.model = summary if "card" in summary else {}
         self._on_change()
@@ -151,10 +148,14 @@ class SharedWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
 
     def _on_change(self, *event: Any) -> None:
         if self._bound:
+            self.logic.leave_demo()
             self.refresh()
 
     def refresh(self) -> None:
+        for preview in () if self.actions.missing else self.previews:
+            preview.refresh()
         self.actions.refresh()
+        self.labels.refresh()
         self._result.refresh()
         ui, needed = self.ui, self.covariate_names()
         set_text(ui.card, self.model.get("card", ""))
@@ -162,8 +163,6 @@ class SharedWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         ui.covariates.placeholderText = "; ".join(f"{name}=…" for name in needed)
         ui.covariates.visible = ui.covariates_title.visible = bool(needed or self.logic.parameters.covariates)
         self.ui.report_button.enabled = self._report_url() is not None
-        for preview in () if self.actions.missing else self.previews:
-            preview.refresh()
 
     def _load_demo(self) -> Job:
         self.ui.learn_section.collapsed = False  # It holds the next step.

@@ -55,6 +55,7 @@ class Preview:
             self._job = self._make()
         except InputError as error:
             set_text(self._label, str(error))
+            self._on_result({})
             return
         self._job.on_end = self._show
         self._job.start()

@@ -1,11 +1,12 @@
 """The tasks of both panels."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
 
 from brainpatterns import api
+from brainpatterns.cohort.choice import choose
 from brainpatterns.cohort.covariates import read_covariates
 from brainpatterns.cohort.people import named_people, scans_of_people
 from brainpatterns.io.export import file_stems, write_table
@@ -18,7 +19,7 @@ from brainpatterns.preprocess.recipe import Reading
 from brainpatterns.text import listing
 from brainpatterns.worker.context import Context
 from brainpatterns.worker.loading import Values, predictor_of
-from brainpatterns.worker.replies import columns_summary, reach, told
+from brainpatterns.worker.replies import columns_summary, label_summary, reach, told
 
 _MOST_COLUMNS = 5
 
@@ -41,6 +42,17 @@ def survey(context: Context, cohort: Values) -> Values:
         lines[_MOST_COLUMNS:] = [f"Also {listing(list(summary['counts'])[_MOST_COLUMNS:])}."]
     size = scans_of_people(len(found), len(set(named_people(found.persons))))
     return told("\n".join([f"{size} are matched to files.", *lines]), api.Log(notes)) | summary
+
+
+def classes(context: Context, source: Values, label: Values) -> Values:
+    """The classes that a table's or database's label has after its split and filters."""
+    rows = api.open_database(source["database"]) if "database" in source else api.read_cohort(**source)
+    found = choose(replace(api.LabelChoice(**label), control=None), rows.ids, rows.columns, api.Log())
+    return {
+        "message": label_summary(found),
+        "classes": found.classes,
+        "obvious_baseline": found.classes[0] if found.has_controls else None,
+    }
 
 
 def classify(

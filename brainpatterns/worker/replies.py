@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from brainpatterns import api
-from brainpatterns.cohort.labels import read_label
+from brainpatterns.cohort.choice import likely_label
+from brainpatterns.cohort.labels import Label, read_label
 from brainpatterns.model.maps import MapKind
 from brainpatterns.model.metrics import headline, pooled_roc
 from brainpatterns.reports.methods import method_table
@@ -28,18 +29,24 @@ def card_reply(card: api.Card) -> Values:
     return {"message": gist, "card": str(card), "covariates": card.adjusted_for}
 
 
+def label_summary(label: Label) -> str:
+    """Its class counts, or its range."""
+    if not label.classes:
+        return f"numbers from {np.nanmin(label.values):.4g} to {np.nanmax(label.values):.4g}"
+    return ", ".join(f"{name} ({np.sum(label.values == n)})" for n, name in enumerate(label.classes))
+
+
 def columns_summary(columns: Mapping[str, Sequence[str]]) -> Values:
-    """The class counts or range of each column that could be a label, with classes first."""
-    classes, numbers = {}, {}
+    """A summary of each column that could be a label, with classes first, and the likeliest of them."""
+    labels = []
     for name in columns:
         with suppress(api.InputError):
             label = read_label(columns, name)
-            if not label.classes:
-                numbers[name] = f"numbers from {np.nanmin(label.values):.4g} to {np.nanmax(label.values):.4g}"
-            elif 2 <= len(label.classes) <= _MOST_COUNTED:
-                sizes = [f"{each} ({np.sum(label.values == n)})" for n, each in enumerate(label.classes)]
-                classes[name] = ", ".join(sizes)
-    return {"columns": list(columns), "counts": classes | numbers}
+            if not label.classes or 2 <= len(label.classes) <= _MOST_COUNTED:
+                labels.append(label)
+    labels.sort(key=lambda label: not label.classes)
+    counts = {label.name: label_summary(label) for label in labels}
+    return {"columns": list(columns), "counts": counts, "likely_label": likely_label(labels)}
 
 
 def reach(volumes: Sequence[api.Volume], neutral: float) -> float:

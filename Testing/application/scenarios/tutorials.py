@@ -281,7 +281,8 @@ def keypoints_number():
     )
     assert set(panel.column("familiar")) <= {"True", "False"}
     panel.ui.label.currentText = "group"
-    assert panel.ui.labelSummary.text == "control (16), patient (16)"
+    panel.settle()
+    assert panel.ui.label_summary.text == "control (16), patient (16)"
 
 
 def keypoints_alignment():
