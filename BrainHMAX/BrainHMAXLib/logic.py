@@ -5,6 +5,7 @@ from typing import Annotated
 from slicer.parameterNodeWrapper import Choice, WithinRange, parameterNodeWrapper
 
 from brainpatterns.options import TEMPLATES
+from brainpatterns.scene.nodes import set_background
 from brainpatterns.scene.volumes import put_volume, volume_of
 from brainpatterns.ui.jobs import Job, Values
 from brainpatterns.ui.logic import SharedLogic
@@ -68,6 +69,7 @@ class BrainHMAXLogic(SharedLogic):
 
         def show(result: Values) -> None:
             node = put_volume(self.display.results, "layer", title, result["layer"])
+            set_background(scan, node)
             self.display.show_volumes(scan, node, 1.0)
 
         return self.job(

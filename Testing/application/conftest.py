@@ -43,7 +43,7 @@ def display(executable):
         return
     if not shutil.which("Xvfb"):
         pytest.skip("Slicer needs a display, or Xvfb")
-    command = ["Xvfb", "-displayfd", "1", "-screen", "0", "1280x900x24", "-nolisten", "tcp", "-noreset"]
+    command = ["Xvfb", "-displayfd", "1", "-screen", "0", "1366x768x24", "-nolisten", "tcp", "-noreset"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
         yield {"DISPLAY": f":{server.stdout.readline().strip()}"}
         server.terminate()

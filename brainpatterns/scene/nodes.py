@@ -13,6 +13,9 @@ Node: TypeAlias = Any
 OWNER = "BrainPatterns.Owner"
 # Likewise, on the maps and tables that the panel offers to show.
 LISTED = "BrainPatterns.Listed"
+# On the reference's outline, which the slice views show for as long as it exists.
+OUTLINE = "BrainPatterns.Outline"
+_BACKGROUND = "BrainPatterns.background"
 _RECORD = "BrainPatterns.Record"
 
 
@@ -46,9 +49,22 @@ class Results:
             yield node
             first += 1
 
+    def listed(self, class_name: str) -> list[Node]:
+        return [node for node in nodes_of(class_name) if node.GetAttribute(LISTED) == self.module]
+
     def remove(self, *nodes: Node | None) -> None:
         for node in filter(None, nodes):
             self._holder.GetScene().RemoveNode(node)
+
+
+def set_background(background: Node | None, *nodes: Node) -> None:
+    """Say which scan or reference these results are about, and so may be shown with."""
+    for node in nodes:
+        node.SetNodeReferenceID(_BACKGROUND, background.GetID() if background else None)
+
+
+def background_of(node: Node) -> Node | None:
+    return node.GetNodeReference(_BACKGROUND)
 
 
 def put_record(record: dict[str, Any], *nodes: Node) -> None:

@@ -2,21 +2,24 @@
 
 import json
 from dataclasses import asdict, dataclass
+from textwrap import fill
 
 import numpy as np
 import slicer
 
 from brainpatterns.geometry.volume import Volume
-from brainpatterns.scene.nodes import Node, Results, plain
+from brainpatterns.scene.nodes import Node, Results, plain, set_background
 from brainpatterns.scene.volumes import put_volume, volume_of
 
 # From ColorBrewer's RdBu, which people with any colour-vision deficiency can read.
 BLUE, RED = (0.13, 0.40, 0.67), (0.70, 0.09, 0.17)
 _RAMP = {-1: BLUE, -0.25: (0.57, 0.77, 0.87), 0: (0.97, 0.97, 0.97), 0.25: (0.96, 0.65, 0.51), 1: RED}
 
+LEGEND_PIXELS = 135
+
 _CAPTION = "BrainPatterns.Caption"
-_BACKGROUND = "BrainPatterns.background"
 _COLOURS = 256
+_LEGEND_LETTERS = 16
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,7 @@ def put_map(
 ) -> Node:
     node = put_volume(results, role, title, volume, listed=True)
     node.SetAttribute(_CAPTION, json.dumps(asdict(caption)))
-    node.SetNodeReferenceID(_BACKGROUND, background.GetID() if background else None)
+    set_background(background, node)
     display = node.GetDisplayNode()
     display.SetAutoWindowLevel(False)
     display.SetWindowLevel(2 * caption.reach, caption.neutral)
@@ -50,10 +53,6 @@ def put_map(
 
 def caption_of(node: Node) -> Caption:
     return Caption(**json.loads(node.GetAttribute(_CAPTION)))
-
-
-def background_of(node: Node) -> Node | None:
-    return node.GetNodeReference(_BACKGROUND)
 
 
 def peak_of(node: Node, sign: int = 1) -> np.ndarray:
@@ -81,12 +80,15 @@ def colour(results: Results, node: Node, threshold: float) -> None:
 
 
 def add_legend(node: Node) -> None:
+    """It takes up to `LEGEND_PIXELS` at the right of a slice view."""
     caption = caption_of(node)
     # Enough to tell the labels apart, however faint the map.
     decimals = max(1 - int(np.floor(np.log10(caption.reach))), 1)
     legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(node)
     with slicer.util.NodeModify(legend):
-        legend.SetTitleText(plain(caption.legend))
+        legend.SetTitleText(
+            plain("\n".join(fill(line, _LEGEND_LETTERS) for line in caption.legend.splitlines()))
+        )
         legend.SetNumberOfLabels(5)
         legend.SetLabelFormat(f"%.{decimals}f")
         # Slicer sizes the text so that the labels fill the width.

@@ -1,4 +1,4 @@
-"""A map in the 3D view: the surfaces of its evidence inside a glassy outline of the scan."""
+"""Surfaces: a map's evidence inside a glassy scan for the 3D view, and the reference's outline."""
 
 import numpy as np
 import slicer
@@ -6,12 +6,13 @@ import vtk
 from vtk.util.numpy_support import numpy_to_vtk
 
 from brainpatterns.geometry.volume import Volume
-from brainpatterns.scene.nodes import Node, Results
-from brainpatterns.scene.overlay import BLUE, RED, background_of, caption_of
+from brainpatterns.scene.nodes import OUTLINE, Node, Results, background_of, set_background
+from brainpatterns.scene.overlay import BLUE, RED, caption_of
 from brainpatterns.scene.volumes import volume_of
 
 _ROLES = ("evidence for", "evidence against", "outline")
 _FAINTEST = 0.02
+_YELLOW = (1.0, 0.85, 0.1)
 
 
 def show_surfaces(results: Results, node: Node, threshold: float) -> None:
@@ -30,6 +31,18 @@ def show_surfaces(results: Results, node: Node, threshold: float) -> None:
 
 def remove_surfaces(results: Results) -> None:
     results.remove(*map(results.find, _ROLES))
+
+
+def show_outline(results: Results, reference: Volume, scan: Node) -> None:
+    """Draw the edge of the reference's brain in the slice views, for as long as they show `scan`."""
+    brain = Volume((reference.array > 0).astype(np.float32), reference.affine)
+    if model := _put_surface(results, "reference outline", _contour(brain, 0.5, blur=0.7), _YELLOW, 1.0):
+        model.SetAttribute(OUTLINE, "true")
+        set_background(scan, model)
+        with slicer.util.NodeModify(display := model.GetDisplayNode()):
+            display.SetVisibility3D(False)
+            display.SetVisibility2D(True)
+            display.SetSliceIntersectionThickness(2)
 
 
 def _thinned(volume: Volume, spacing: float) -> Volume:
@@ -63,10 +76,10 @@ def _contour(volume: Volume, level: float, blur: float) -> vtk.vtkPolyData:
 
 def _put_surface(
     results: Results, role: str, surface: vtk.vtkPolyData, colour: tuple[float, ...], opacity: float
-) -> None:
+) -> Node | None:
     if not surface.GetNumberOfPoints():
         results.remove(results.find(role))  # An empty model cannot be saved.
-        return
+        return None
     model = results.node(role, "vtkMRMLModelNode", role)
     model.SetAndObservePolyData(surface)
     model.CreateDefaultDisplayNodes()
@@ -74,3 +87,4 @@ def _put_surface(
     display.SetColor(colour)
     display.SetOpacity(opacity)
     display.SetAmbient(0.2)
+    return model

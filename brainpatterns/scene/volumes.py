@@ -51,6 +51,10 @@ def volume_of(node: Node) -> Volume:
 
 def put_volume(results: Results, role: str, title: str, volume: Volume, listed: bool = False) -> Node:
     node = results.node(role, "vtkMRMLScalarVolumeNode", title, listed)
+    return fill_volume(node, volume)
+
+
+def fill_volume(node: Node, volume: Volume) -> Node:
     node.SetAndObserveTransformNodeID(None)
     node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(volume.affine))
     slicer.util.updateVolumeFromArray(node, volume.array.T)

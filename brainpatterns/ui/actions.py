@@ -10,6 +10,7 @@ from slicer.i18n import tr as _
 from brainpatterns.errors import InputError
 from brainpatterns.options import for_panel
 from brainpatterns.ui.binding import FORMS, load_form
+from brainpatterns.ui.fitting import fit_to_text, is_in_sight, lay_out, scroll_to
 from brainpatterns.ui.jobs import Job
 from brainpatterns.ui.wording import set_text
 from brainpatterns.worker import packages
@@ -39,15 +40,16 @@ class Actions:
         self._ui, self._on_change = ui, on_change
         self._actions: list[_Action] = []
         self._form: Any = None
+        self._pressed: Any = None
         self.status: Any = None
         self.job: Job | None = None
         self.missing: list[str] = []
-        ui.install_button.connect("clicked()", lambda: self._press(ui.install_button, None))
+        ui.install_button.connect("clicked()", lambda: self.press(ui.install_button, None))
         self.check_packages()
 
     def add(self, button: Any, make: Callable[[], Job | None], *needs: Need) -> None:
         self._actions.append(_Action(button, button.text, needs))
-        button.connect("clicked()", lambda: self._press(button, make))
+        button.connect("clicked()", lambda: self.press(button, make))
 
     def refresh(self) -> None:
         for action in self._actions:
@@ -66,20 +68,8 @@ class Actions:
         set_text(self._ui.packages_notice, notice.format(names=self._names()) if self.missing else "")
         self._ui.install_button.visible = bool(self.missing)
 
-    def cancel(self) -> None:
-        if self.job:
-            self.status.cancel_button.enabled = False
-            self.job.cancel()
-
-    def clear(self) -> None:
-        self.cancel()
-        if self._form:
-            self._form.hide()
-
-    def _names(self) -> str:
-        return ", ".join(text.partition(">")[0] for text in self.missing)
-
-    def _press(self, button: Any, make: Callable[[], Job | None] | None) -> None:
+    def press(self, button: Any, make: Callable[[], Job | None] | None) -> None:
+        """Start a job, after installing any missing packages, and report on it under `button`."""
         self._put_status_under(button)
         if self.missing:
             self.check_packages()  # The other panel may have installed them.
@@ -98,12 +88,30 @@ class Actions:
                 _("Nothing was installed, so this cannot run yet. Press “Install packages” when ready.")
             )
 
+    def cancel(self) -> None:
+        if self.job:
+            self.status.cancel_button.enabled = False
+            self.job.cancel()
+
+    def clear(self) -> None:
+        self.cancel()
+        if self._form:
+            self._form.hide()
+
+    def dismiss(self, *buttons: Any) -> None:
+        """Hide what was last said, if it was said under one of these buttons."""
+        if not self.job and self._pressed in buttons:
+            self._form.hide()
+
+    def _names(self) -> str:
+        return ", ".join(text.partition(">")[0] for text in self.missing)
+
     def _put_status_under(self, button: Any) -> None:
         # A new form each time: one that has been in several collapsible sections takes seconds to show.
         if self._form:
             self._form.hide()
             self._form.deleteLater()
-        self._form = load_form(FORMS / "Status.ui")
+        self._form, self._pressed = load_form(FORMS / "Status.ui"), button
         self.status = slicer.util.childWidgetVariables(self._form)
         self.status.cancel_button.connect("clicked()", self.cancel)
         layout = button.parent().layout()
@@ -159,3 +167,9 @@ class Actions:
         status.details.visible = bool(details)
         status.running.visible = self.job is not None
         self._form.visible = bool(self.job or message or error or details)
+        lay_out(self._form)
+        if details:
+            fit_to_text(status.details)  # Only now is its width known.
+            lay_out(self._form)
+        if (error or details) and is_in_sight(self._pressed):
+            scroll_to(self._form)  # The remedy comes last.

@@ -12,8 +12,17 @@ from slicer.i18n import tr as _
 from brainpatterns.errors import InputError
 from brainpatterns.geometry.volume import Volume
 from brainpatterns.scene import overlay, plots, views
-from brainpatterns.scene.nodes import Node, Results, is_scan, nodes_of, put_record
-from brainpatterns.scene.surfaces import remove_surfaces, show_surfaces
+from brainpatterns.scene.batch import put_sources
+from brainpatterns.scene.nodes import (
+    Node,
+    Results,
+    background_of,
+    is_scan,
+    nodes_of,
+    put_record,
+    set_background,
+)
+from brainpatterns.scene.surfaces import remove_surfaces, show_outline, show_surfaces
 from brainpatterns.scene.tables import put_points, put_table
 from brainpatterns.scene.volumes import follow, hand_transform, move_by_hand, put_volume
 from brainpatterns.ui.jobs import Values
@@ -28,7 +37,8 @@ class Display:
     def __init__(self, results: Results, parameters: Any, marked_table: str) -> None:
         self.results, self._given, self._marked_table = results, parameters, marked_table
 
-    def put_prediction(self, result: Values, scan: Node) -> None:
+    def put_prediction(self, result: Values, scan: Node, batch: Node | None = None) -> None:
+        """`batch` is the table that the scan was opened from, which stays in the panel."""
         _check_present(scan)
         verdict, name = result["verdict"], scan.GetName()
         unit, axis, middle = _scale_of(verdict, result["is_posterior"])
@@ -55,8 +65,9 @@ class Display:
             *plots.histograms(cohort, verdict["score"], _("this scan")),
         )
         plot.SetTitle(_("This scan among the cohort") if cohort else _("This model has no cohort to show"))
+        set_background(scan, *tables, plot)
         is_red = verdict["predicted"] == verdict["towards"] or verdict["score"] >= middle
-        self._present(node, tables[0], plot, 1 if is_red else -1)
+        self._present(node, batch or tables[0], plot, 1 if is_red else -1)
 
     def put_study(self, result: Values) -> None:
         results, neutral = self.results, result["neutral"]
@@ -91,23 +102,22 @@ class Display:
     def put_batch(self, result: Values) -> None:
         self._given.shown_table = put_table(self.results, "batch", _("batch predictions"), result["table"])
         put_record(result["record"], self._given.shown_table)
+        put_sources(self._given.shown_table, result["sources"])
         if "gap" in (table := result["table"]):
             self._given.shown_plot = self._put_estimates("batch.estimates", _("batch estimates"), table)
             self.arrange_views()
 
     def put_alignment(self, result: Values) -> None:
         aligned = put_volume(self.results, "aligned", _("aligned scan"), result["aligned"])
-        aligned.GetDisplayNode().SetAndObserveColorNodeID("vtkMRMLColorTableNodeGreen")
-        reference = self._put_reference(result["reference"])
         breathe()
-        self.show_volumes(reference, aligned, 0.5)
+        self._show_with_outline(aligned, result["reference"])
 
     def put_handles(self, result: Values, scan: Node) -> None:
         """Move the scan itself onto the reference, under a transform that can be dragged."""
         _check_present(scan)
         transform = move_by_hand(scan, result["to_reference"])
         self._given.by_hand = True
-        self.show_volumes(self._put_reference(result["reference"]), scan, 0.5)
+        self._show_with_outline(scan, result["reference"])
         breathe()
         transform.CreateDefaultDisplayNodes()
         breathe()
@@ -117,26 +127,31 @@ class Display:
             handles.SetEditorScalingSliceEnabled(True)
         result["message"] = _(
             "Drag the handles in the slice views, or edit “{name}” in the Transforms module, until the scan "
-            "lies on the reference. Then classify it."
+            "fills the outline. Then classify it."
         ).format(name=transform.GetName())
 
+    def shows_batch(self) -> bool:
+        return self._given.shown_table is not None and self._given.shown_table is self.results.find("batch")
+
     def show_volumes(self, background: Node | None, foreground: Node | None, opacity: float) -> None:
-        is_new = background not in views.backgrounds()  # Otherwise the user's zoom stays.
+        is_new = background not in views.backgrounds().values()  # Otherwise the user's zoom stays.
         with slicer.util.RenderBlocker():
             views.show_layers(background, foreground, opacity)
-            if is_new and slicer.app.layoutManager():
-                slicer.util.resetSliceViews()
+            if is_new:
+                views.fit_views()
 
     def show_map(self, sign: int = 1) -> None:
         """Show the chosen map over its scan, at the place of its strongest evidence for one side."""
         if node := self._given.shown_map:
-            if is_scan(background := overlay.background_of(node)):
+            if is_scan(background := background_of(node)):
                 follow(node, background)
             self.colour_map(self._given.threshold)
             breathe()
             with slicer.util.RenderBlocker():
                 overlay.add_legend(node)
                 self.show_volumes(background, node, self._given.opacity / 100)
+                if background:
+                    views.make_room(background, overlay.LEGEND_PIXELS)
                 views.jump_to(overlay.peak_of(node, sign))
 
     def colour_map(self, threshold_percent: float) -> None:
@@ -154,7 +169,7 @@ class Display:
 
     def show_points(self, shown: bool) -> None:
         table = self.results.find(self._marked_table)
-        if table and shown:
+        if table and shown and self._given.shown_map and background_of(table) is self._given.scan:
             put_points(
                 self.results, _("strongest {kind}").format(kind=self._marked_table), table, _MOST_POINTS
             )
@@ -172,12 +187,27 @@ class Display:
             breathe()
             for view in nodes_of("vtkMRMLPlotViewNode")[:1]:
                 view.SetPlotChartNodeID(plot.GetID())
+                self._place_plot_legend()
                 manager.plotWidget(0).plotView().fitToContent()
 
     def mend_plots(self) -> None:
         """An open plot view drops a chart's first series while a scene is loaded."""
         for role in ("cohort", "study", "batch.estimates"):
             plots.link_series(self.results, role)
+        self._place_plot_legend()
+
+    def _place_plot_legend(self) -> None:
+        """Beside the axes rather than over the curves. The chart's node has no such setting."""
+        manager = slicer.app.layoutManager()
+        if manager and manager.plotViewCount and self._given.shown_plot:
+            legend = manager.plotWidget(0).plotView().chart().GetLegend()
+            legend.SetInline(False)
+            legend.SetVerticalAlignment(legend.CENTER)
+
+    def _show_with_outline(self, scan: Node, reference: Volume) -> None:
+        with slicer.util.RenderBlocker():
+            self.show_volumes(scan, None, 0)
+            show_outline(self.results, reference, scan)
 
     def _present(self, map_: Node | None, table: Node, plot: Node, sign: int) -> None:
         given = self._given

@@ -36,6 +36,8 @@ class Job:
     ----------
     apply
         Puts the result in the scene. Nothing else does, so a job that fails or is cancelled adds nothing.
+    retract
+        Takes from the scene what an error has shown to be out of date.
     result, error
         Once it has `ended`, it has one of them, or neither if it was cancelled.
     """
@@ -44,6 +46,7 @@ class Job:
     arguments: Values = field(default_factory=dict)
     run: Values = field(default_factory=dict)
     apply: Callable[[Values], None] = lambda result: None
+    retract: Callable[[], None] = lambda: None
     on_progress: Callable[[str, int, int], None] = lambda stage, done, total: None
     on_end: Callable[["Job"], None] = lambda job: None
     result: Values | None = None
@@ -205,6 +208,8 @@ class Worker:
             if not isinstance(error, InputError):
                 logging.exception("The result of %s could not be shown.", job.task)
             job.result, job.error = None, str(error)
+        if job.error:
+            job.retract()
         job.ended = True
         job.on_end(job)
 

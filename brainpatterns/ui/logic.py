@@ -10,12 +10,14 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
 from brainpatterns.errors import InputError
 from brainpatterns.scene.atlases import atlas_of
-from brainpatterns.scene.nodes import LISTED, Results, nodes_of, record_of
+from brainpatterns.scene.batch import open_scan, sources_of
+from brainpatterns.scene.nodes import Node, Results, record_of
 from brainpatterns.scene.tables import rows_of
 from brainpatterns.scene.volumes import to_world, volume_of
 from brainpatterns.ui.display import Display, breathe
 from brainpatterns.ui.jobs import Job, Values
 from brainpatterns.ui.parameters import items_in, path_in, phrases_in
+from brainpatterns.ui.scan_results import ScanResults
 
 
 class SharedLogic(ScriptedLoadableModuleLogic):
@@ -53,6 +55,10 @@ class SharedLogic(ScriptedLoadableModuleLogic):
     @property
     def display(self) -> Display:
         return Display(Results(self.getParameterNode(), self.moduleName), self.parameters, self.marked_table)
+
+    @property
+    def scan_results(self) -> ScanResults:
+        return ScanResults(self.display, self.parameters)
 
     def predictor(self) -> Values:
         """What the worker needs to load the model or database."""
@@ -120,11 +126,25 @@ class SharedLogic(ScriptedLoadableModuleLogic):
     def read_classes(self) -> Job:
         return self.job("common.classes", source=self.label_source(), label=self.label())
 
+    def choose_scan(self, scan: Node | None) -> None:
+        given = self.parameters
+        with slicer.util.NodeModify(given.parameterNode):
+            # The last person's age must not be taken for this one's.
+            given.scan, given.by_hand, given.covariates = scan, False, ""
+
     def classify(self) -> Job:
         scan, covariates = self.parameters.scan, phrases_in(self.parameters.covariates)
-        return self._on_scan(
-            "common.classify", lambda result: self.display.put_prediction(result, scan), covariates=covariates
-        )
+        try:
+            job = self._on_scan(
+                "common.classify",
+                lambda result: self.display.put_prediction(result, scan),
+                covariates=covariates,
+            )
+        except InputError:
+            self.scan_results.withdraw(scan)
+            raise
+        job.retract = lambda: self.scan_results.withdraw(scan)
+        return job
 
     def check_alignment(self) -> Job:
         return self._on_scan("common.align", lambda result: self.display.put_alignment(result))
@@ -137,7 +157,7 @@ class SharedLogic(ScriptedLoadableModuleLogic):
         given = self.parameters
         file, folder = path_in(given.batch_file), path_in(given.batch_folder)
         return self.job(
-            "common.batch",
+            "batch.classify",
             lambda result: self.display.put_batch(result),
             predictor=self.predictor(),
             inputs={"inputs": [file or folder], "folder": folder, **self._headings()},
@@ -149,6 +169,27 @@ class SharedLogic(ScriptedLoadableModuleLogic):
                 "aligned": given.batch_aligned,
                 "transform": to_world(given.batch_transform) if given.batch_transform else None,
             },
+        )
+
+    def open_row(self, id_: str) -> Job:
+        """Load and classify one scan of the last batch, with that batch's model and settings."""
+        table = self.display.results.find("batch")
+        if not (sources := table and sources_of(table)) or id_ not in sources["rows"]:
+            raise InputError(_("No batch in this scene has “{id}”. Press “Classify all”.").format(id=id_))
+        row, record = sources["rows"][id_], record_of(table) or {}
+
+        def show(result: Values) -> None:
+            self.choose_scan(scan := open_scan(table, id_, result["scan"]))
+            self.parameters.covariates = "; ".join(map("=".join, row["covariates"].items()))
+            self.display.put_prediction(result, scan, table)
+
+        return self.job(
+            "batch.open_row",
+            show,
+            predictor=sources["predictor"] | {"atlas": self.predictor().get("atlas")},
+            row=row,
+            transform=sources["transform"],
+            model=record.get("model"),
         )
 
     def calibrate(self) -> Job:
@@ -167,10 +208,7 @@ class SharedLogic(ScriptedLoadableModuleLogic):
 
     def export(self) -> Job:
         """Write every map as NIfTI and every table as CSV, and what made them."""
-
-        def listed(class_name: str) -> list[Any]:
-            return [node for node in nodes_of(class_name) if node.GetAttribute(LISTED) == self.moduleName]
-
+        listed = self.display.results.listed
         tables = {node.GetName(): rows_of(node) for node in listed("vtkMRMLTableNode")}
         results = [*listed("vtkMRMLScalarVolumeNode"), *listed("vtkMRMLTableNode")]
         return self.job(

@@ -11,11 +11,13 @@ from slicer.i18n import tr as _
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
 from slicer.util import VTKObservationMixin
 
-from brainpatterns.scene.nodes import OWNER, nodes_of
-from brainpatterns.scene.views import active_scan
+from brainpatterns.scene.nodes import OWNER, is_scan, nodes_of
+from brainpatterns.scene.views import slice_views
 from brainpatterns.ui.actions import Actions, Need
 from brainpatterns.ui.binding import bind, load_form
 from brainpatterns.ui.controls import CONTROLS
+from brainpatterns.ui.fitting import lay_out_when_opened
+from brainpatterns.ui.following import ScanFollower
 from brainpatterns.ui.jobs import Job, Values
 from brainpatterns.ui.label_picker import LabelPicker
 from brainpatterns.ui.logic import SharedLogic
@@ -31,7 +33,6 @@ class SharedWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
     def __init__(self, parent: Any = None) -> None:
         VTKObservationMixin.__init__(self)
         self._bound: tuple[Any, int] | None = None
-        self._seen: set[str | None] = set()
         self.model: Values = {}  # what the worker last said of the chosen model
         self.previews: list[Preview] = []
         ScriptedLoadableModuleWidget.__init__(self, parent)  # With no parent, this calls setup.
@@ -40,9 +41,8 @@ class SharedWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         super().setup()
         form = load_form(self.resourcePath(f"UI/{self.moduleName}.ui"))
         self.layout.addWidget(form)
+        lay_out_when_opened(form)
         self.ui = ui = slicer.util.childWidgetVariables(form)
-        for box in slicer.util.findChildren(form, className="qMRMLNodeComboBox"):
-            box.setMRMLScene(slicer.mrmlScene)
         for name, option in CONTROLS.items():
             if hasattr(ui, name):
                 getattr(ui, name).toolTip = _(option.help)
@@ -50,13 +50,17 @@ class SharedWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self.actions = Actions(ui, self._on_change)
         self.labels = LabelPicker(ui, self.logic, self._on_change)
         self.previews.append(self.labels.preview)
-        self._result = ResultSection(ui, self.logic)
+        self._result = ResultSection(ui, self.logic, self.actions)
+        # Only now that the menus have their filters, so that none ever holds a scan.
+        for box in slicer.util.findChildren(form, className="qMRMLNodeComboBox"):
+            box.setMRMLScene(slicer.mrmlScene)
+        on_scan = ui.classify_button, ui.check_button, ui.by_hand_button
+        self._follower = ScanFollower(self.logic, lambda: self.actions.dismiss(*on_scan))
         # Scene events come in bursts, and before a loaded volume has its image.
         self._soon = qt.QTimer(form)
         self._soon.setSingleShot(True)
         self._soon.connect("timeout()", self._on_nodes_changed)
-        ui.scan.connect("nodeActivated(vtkMRMLNode*)", self._choose_scan)
-        ui.atlas.connect("nodeActivated(vtkMRMLNode*)", lambda node: self._soon.start(0))
+        ui.scan.connect("nodeActivated(vtkMRMLNode*)", self._on_scan)
         ui.report_button.connect("clicked()", lambda: qt.QDesktopServices.openUrl(self._report_url()))
         self.add_actions()
         scene = slicer.mrmlScene
@@ -64,7 +68,8 @@ class SharedWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self.addObserver(scene, scene.StartImportEvent, lambda *event: self._unbind())
         for event in (scene.EndCloseEvent, scene.EndImportEvent):
             self.addObserver(scene, event, self._on_new_scene)
-        self.addObserver(scene, scene.NodeAddedEvent, lambda *event: self._soon.start(0))
+        self.addObserver(scene, scene.NodeAddedEvent, self._look_soon)
+        self.addObserver(scene, scene.NodeAboutToBeRemovedEvent, self._on_removal)
         self._on_new_scene()
 
     def cleanup(self) -> None:
@@ -79,6 +84,8 @@ class SharedWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         if self.actions.missing:
             self.actions.check_packages()
         self._on_nodes_changed()
+        if self._bound:
+            self._follower.start()
 
     def add_actions(self) -> None:
         """Connect the module's own buttons and previews, and call `add_shared_actions`."""
@@ -146,10 +153,26 @@ class SharedWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
             else make()
         )
 
-    def _on_change(self, *event: Any) -> None:
+    def _on_change(self) -> None:
         if self._bound:
             self.logic.leave_demo()
             self.refresh()
+
+    def _on_parameters(self, *event: Any) -> None:
+        self._on_change()
+        self._look_soon()
+
+    def _on_scan(self, scan: Any) -> None:
+        if self._bound:
+            self._follower.choose(scan)
+
+    def _look_soon(self, *event: Any) -> None:
+        self._soon.start(0)
+
+    @vtk.calldata_type(vtk.VTK_OBJECT)
+    def _on_removal(self, scene: Any, event: str, node: Any) -> None:
+        if self._bound and is_scan(node):
+            self.logic.scan_results.put_away(node)
 
     def refresh(self) -> None:
         for preview in () if self.actions.missing else self.previews:
@@ -179,18 +202,11 @@ class SharedWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         results = [node.GetID() for node in nodes_of("vtkMRMLScalarVolumeNode") if node.GetAttribute(OWNER)]
         for box in (self.ui.scan, self.ui.atlas):
             box.sortFilterProxyModel().hiddenNodeIDs = results
-        given = self.logic.parameters
-        # A scan that comes into view for the first time has just been loaded, presumably to be classified.
-        active = active_scan(but=given.atlas)
-        if active and (not given.scan or given.scan is given.atlas or active.GetID() not in self._seen):
-            self._choose_scan(active)
+        for view in slice_views():
+            if not self.hasObserver(view, vtk.vtkCommand.ModifiedEvent, self._look_soon):
+                self.addObserver(view, vtk.vtkCommand.ModifiedEvent, self._look_soon)
+        self._follower.update(self.parent.isEntered)
         self.refresh()
-
-    def _choose_scan(self, scan: Any) -> None:
-        given = self.logic.parameters
-        # The last person's age must not be taken for this one's.
-        given.scan, given.by_hand, given.covariates = scan, False, ""
-        self._seen.add(scan and scan.GetID())
 
     def _on_close(self, *event: Any) -> None:
         self.actions.clear()
@@ -201,8 +217,8 @@ class SharedWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         given = self.logic.parameters
         given.parameterNode.Modified()  # During an import, its wrapper caches nodes as absent.
         self._bound = given, bind(given, self.ui)
-        self.addObserver(given.parameterNode, vtk.vtkCommand.ModifiedEvent, self._on_change)
-        self._seen = {node.GetID() for node in nodes_of("vtkMRMLScalarVolumeNode")}
+        self.addObserver(given.parameterNode, vtk.vtkCommand.ModifiedEvent, self._on_parameters)
+        self._follower.reset()
         self.refresh()
         self._soon.start(0)
         qt.QTimer.singleShot(0, lambda: self._bound and self.logic.display.mend_plots())
@@ -211,4 +227,4 @@ class SharedWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         if self._bound:
             (given, tag), self._bound = self._bound, None
             given.disconnectGui(tag)
-            self.removeObserver(given.parameterNode, vtk.vtkCommand.ModifiedEvent, self._on_change)
+            self.removeObserver(given.parameterNode, vtk.vtkCommand.ModifiedEvent, self._on_parameters)

@@ -11,7 +11,6 @@ from brainpatterns.ui.jobs import Job, Values
 from brainpatterns.ui.wording import set_text
 
 _PAUSE_MS = 300  # so that a path is not looked up at every keystroke
-_LONGEST_NOTE = 300
 
 
 class Preview:
@@ -64,9 +63,5 @@ class Preview:
         if job is not self._job:
             return  # The input has changed since.
         self._job, result = None, job.result or {}
-        notes = [
-            note if len(note) <= _LONGEST_NOTE else f"{note[:_LONGEST_NOTE]}…"
-            for note in result.get("notes", [])
-        ]
-        set_text(self._label, job.error or result.get("message", ""), *notes)
+        set_text(self._label, job.error or result.get("message", ""), *result.get("notes", []))
         self._on_result(result)

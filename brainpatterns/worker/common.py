@@ -1,5 +1,6 @@
 """The tasks of both panels."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from brainpatterns.cohort.people import named_people, scans_of_people
 from brainpatterns.io.export import file_stems, write_table
 from brainpatterns.io.record import write_record
 from brainpatterns.model.maps import MapKind
-from brainpatterns.model.model import Model
+from brainpatterns.model.model import Model, Predictor
 from brainpatterns.options import REFERENCE
 from brainpatterns.parallel import cache
 from brainpatterns.preprocess.recipe import Reading
@@ -58,9 +59,23 @@ def classes(context: Context, source: Values, label: Values) -> Values:
 def classify(
     context: Context, predictor: Values, scan: api.Volume, by_hand: bool, covariates: list[str]
 ) -> Values:
-    judge, known = predictor_of(context, predictor), read_covariates(covariates)
     transform = np.eye(4) if by_hand else None
-    prediction = api.predict(judge, scan, transform=transform, covariates=known, run=context.run)
+    return classified(context, predictor_of(context, predictor), scan, transform, read_covariates(covariates))
+
+
+def classified(
+    context: Context,
+    judge: Predictor,
+    scan: api.Volume,
+    transform: np.ndarray | None,
+    known: Mapping[str, object],
+    subject: str = "",
+) -> Values:
+    """Everything that a panel shows of one scan."""
+    by_hand = transform is not None
+    prediction = api.predict(
+        judge, scan, transform=transform, covariates=known, subject=subject, run=context.run
+    )
     assert prediction.map is not None
     how = "by hand" if by_hand else "automatically" if prediction.placement.moved else "already"
     notes = [
@@ -93,22 +108,7 @@ def align(context: Context, predictor: Values, scan: api.Volume, by_hand: bool) 
     return reply | {
         "aligned": found.on_grid(reference.template.grid),
         "to_reference": np.linalg.inv(found.to_scan),
-        "message": f"The fit is {found.fit:.2f} out of 1. The scan is green, over the reference.",
-    }
-
-
-def batch(context: Context, predictor: Values, inputs: Values, out: str, options: Values) -> Values:
-    judge, options = (
-        predictor_of(context, predictor),
-        options | {"covariates": read_covariates(options["covariates"])},
-    )
-    with context.staged_folder(out) as staging:
-        done = api.predict_batch(judge, api.gather_inputs(**inputs), staging, run=context.run, **options)
-    message = f"Classified {len(done.sentences)} scans into {out}. {done.summary}".strip()
-    own = judge.log.notes if isinstance(judge, api.KeypointClassifier) else []
-    return told(message, api.Log(own + done.log.notes, done.log.failures)) | {
-        "table": done.table,
-        "record": {"model": judge.record, "settings": {"covariates": options["covariates"]}},
+        "message": f"The fit is {found.fit:.2f} out of 1. The yellow outline is the reference brain's.",
     }
 
 

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import qt
 import slicer
+import vtk
+from vtk.util.numpy_support import vtk_to_numpy
 
 FOLDER = Path(os.environ["SCENARIO_FOLDER"])
 
@@ -45,6 +47,31 @@ def errors():
     lines = Path(slicer.app.errorLogModel().filePath).read_text(errors="replace").splitlines()
     levels = ("[WARNING]", "[ERROR]", "[CRITICAL]", "[FATAL]")
     return [text for line in lines if line.startswith(levels) and (text := line.partition(" -")[2].strip())]
+
+
+def layers():
+    """The names of the background and the foreground."""
+    view = slicer.app.layoutManager().sliceWidget("Red").mrmlSliceCompositeNode()
+    ids = view.GetBackgroundVolumeID(), view.GetForegroundVolumeID()
+    return tuple(slicer.mrmlScene.GetNodeByID(id_).GetName() if id_ else None for id_ in ids)
+
+
+def plotted():
+    chart = slicer.util.getNodesByClass("vtkMRMLPlotViewNode")[0].GetPlotChartNode()
+    count = chart.GetNumberOfPlotSeriesNodes() if chart else 0
+    return [chart.GetNthPlotSeriesNode(n).GetName() for n in range(count)]
+
+
+def picture(name):
+    """The pixels of a slice view, as rows of RGB, above the text in its corner."""
+    view = slicer.app.layoutManager().sliceWidget(name).sliceView()
+    view.forceRender()
+    grab = vtk.vtkWindowToImageFilter()
+    grab.SetInput(view.renderWindow())
+    grab.Update()
+    width, height, _ = grab.GetOutput().GetDimensions()
+    pixels = vtk_to_numpy(grab.GetOutput().GetPointData().GetScalars()).reshape(height, width, 3)
+    return pixels[60:].astype(int)
 
 
 class Lateness:
@@ -117,6 +144,17 @@ class Panel:
         rows = self.ui.rows
         index = [rows.horizontalHeaderItem(n).text() for n in range(rows.columnCount)].index(heading)
         return [rows.item(row, index).data(qt.Qt.DisplayRole) for row in range(rows.rowCount)]
+
+
+def prepared(module, folder=None):
+    """A panel with a small demo loaded."""
+    panel = Panel(module)
+    if panel.actions.missing:
+        answer(qt.QMessageBox.Ok)
+        panel.press("install_button")
+    panel.widget.logic.load_demo(folder, 16).finish()
+    panel.settle()
+    return panel
 
 
 def run(*steps):

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import qt
 import slicer
-from driving import FOLDER, Panel, answer, errors, pause, run, wait
+from driving import FOLDER, Panel, answer, errors, pause, prepared, run, wait
 
 from brainpatterns.ui.jobs import worker
 from brainpatterns.worker import packages
@@ -36,11 +36,9 @@ def measuring(panel, button):
     return worker().pid
 
 
-def prepared(module):
-    panel = Panel(module)
-    panel.widget.logic.load_demo(DEMO, 16).finish()
+def uncached(module):
+    panel = prepared(module, DEMO)
     panel.ui.use_cache.checked = False
-    panel.settle()
     return panel
 
 
@@ -62,7 +60,7 @@ def declining_packages():
 
 
 def cancel():
-    panel = prepared("KeypointKDE")
+    panel = uncached("KeypointKDE")
     before = files(), slicer.mrmlScene.GetNumberOfNodes()
     leader = measuring(panel, "buildButton")
     started = time.monotonic()
@@ -83,7 +81,7 @@ def cancel_at_once():
 
 
 def worker_killed():
-    panel = prepared("KeypointKDE")
+    panel = uncached("KeypointKDE")
     before, leader = files(), measuring(panel, "buildButton")
     os.kill(leader, signal.SIGKILL)
     wait(lambda: not panel.actions.job and not processes_of(leader), 10)
@@ -102,7 +100,7 @@ def closing_the_scene():
 
 
 def bad_input():
-    panel = prepared("BrainHMAX")
+    panel = uncached("BrainHMAX")
     panel.press("trainButton")
     panel.press("classify_button")
     model, sentence = panel.parameters.model, panel.ui.sentence.text
@@ -116,14 +114,14 @@ def bad_input():
     assert "<b>noise</b>" in panel.press("classify_button", fails=True)
     assert panel.status.error.textFormat == qt.Qt.PlainText
     panel.choose("scan", "Demo patient")
-    panel.fill(model=panel.parameters.table)
-    assert "cohort.csv" in panel.press("classify_button", fails=True)
-    panel.fill(model=model)
     panel.ui.where.text = "loss>1000"
     answer(qt.QMessageBox.Ok)
     assert "No scan is left" in panel.press("trainButton", fails=True)
     panel.ui.where.text = ""
     assert (panel.ui.sentence.text, slicer.mrmlScene.GetNumberOfNodes()) == (sentence, count)
+    panel.fill(model=panel.parameters.table)
+    assert "cohort.csv" in panel.press("classify_button", fails=True)
+    panel.fill(model=model)
     assert Path(model).read_bytes() == saved
     slicer.mrmlScene.RemoveNode(noise)
 
@@ -176,7 +174,7 @@ def reopening_the_scene():
 
 def quitting():
     """The last step: Slicer quits while this job runs."""
-    return measuring(prepared("KeypointKDE"), "buildButton")
+    return measuring(uncached("KeypointKDE"), "buildButton")
 
 
 run(

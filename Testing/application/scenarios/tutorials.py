@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import qt
 import slicer
-from driving import FOLDER, Panel, answer, errors, pause, run, wait
+from driving import FOLDER, Panel, answer, errors, layers, pause, plotted, run, wait
 
 LESION = (-34, -48, 30)
 timings = []
@@ -27,11 +27,6 @@ def slice_offsets():
 def foreground():
     layers = slicer.app.layoutManager().sliceWidget("Red").mrmlSliceCompositeNode()
     return slicer.mrmlScene.GetNodeByID(layers.GetForegroundVolumeID() or "")
-
-
-def plotted():
-    chart = slicer.util.getNodesByClass("vtkMRMLPlotViewNode")[0].GetPlotChartNode()
-    return [chart.GetNthPlotSeriesNode(n).GetName() for n in range(chart.GetNumberOfPlotSeriesNodes())]
 
 
 def classify(panel):
@@ -113,6 +108,11 @@ def batch(panel):
         "predictions.csv",
         "run.json",
     ]
+    panel.ui.rows.selectRow(0)
+    panel.settle()
+    assert panel.ui.sentence.text.startswith('new_patient: This scan most resembles the "patient"')
+    assert "has changed" not in panel.ui.remarks.text
+    panel.choose("scan", "Demo patient")
 
 
 def hmax_demo():
@@ -236,6 +236,11 @@ def hmax_adjusted():
     assert 'Allowing for age, this scan most resembles the "patient"' in panel.ui.sentence.text
     panel.ui.scan.nodeActivated(slicer.util.getNode("Demo control"))
     assert panel.ui.covariates.text == ""
+    panel.ui.batch_covariates.text = "age=64"
+    panel.press("batch_button")
+    panel.ui.rows.selectRow(0)
+    panel.settle()
+    assert panel.ui.covariates.text == "age=64" and "Allowing for age" in panel.ui.sentence.text
 
 
 def keypoints_build():
@@ -295,7 +300,7 @@ def keypoints_alignment():
     assert "aligned automatically" in panel.ui.remarks.text
     assert np.linalg.norm(slice_offsets() - shift[:3, 3] - LESION) < 14
     panel.press("check_button")
-    assert foreground().GetName() == "KeypointKDE aligned scan"
+    assert layers() == ("KeypointKDE aligned scan", None)
     panel.press("by_hand_button")
     assert np.abs(slicer.util.arrayFromTransformMatrix(scan.GetParentTransformNode())[:3, 3]).max() < 3
     panel.press("classify_button")
