@@ -41,7 +41,7 @@ class LabelPicker:
 
     def refresh(self) -> None:
         box, baseline = self._ui.baseline, self._baseline()
-        choices = self._classes if baseline else [_("Choose the healthy or reference class"), *self._classes]
+        choices = self._classes if baseline else [_("Choose the controls…"), *self._classes]
         if choices != [box.itemText(n) for n in range(box.count)]:
             box.clear()
             box.addItems(choices)
