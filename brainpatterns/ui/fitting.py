@@ -33,7 +33,12 @@ def fit_to_text(box: Any) -> None:
     document = box.document()
     blocks = map(document.findBlockByNumber, range(document.blockCount))
     text = sum(document.documentLayout().blockBoundingRect(block).height() for block in blocks)
-    box.setFixedHeight(min(round(text) + box.fontMetrics().height(), _TALLEST_TEXT_BOX))
+    height = round(text) + box.fontMetrics().height()
+    box.setFixedHeight(min(height, _TALLEST_TEXT_BOX))
+    # A scroll bar narrows the text, which then needs the scroll bar. So the box first goes without.
+    box.verticalScrollBarPolicy = qt.Qt.ScrollBarAlwaysOff
+    slicer.app.sendEvent(box, qt.QEvent(qt.QEvent.LayoutRequest))
+    box.verticalScrollBarPolicy = qt.Qt.ScrollBarAsNeeded
 
 
 def is_in_sight(widget: Any) -> bool:
