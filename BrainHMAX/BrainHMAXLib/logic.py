@@ -5,6 +5,7 @@ from typing import Annotated
 from slicer.parameterNodeWrapper import Choice, WithinRange, parameterNodeWrapper
 
 from brainpatterns.options import TEMPLATES
+from brainpatterns.scene.nodes import set_background
 from brainpatterns.scene.volumes import put_volume, volume_of
 from brainpatterns.ui.jobs import Job, Values
 from brainpatterns.ui.logic import SharedLogic
@@ -33,11 +34,14 @@ class BrainHMAXParameters(SharedParameters):
 class BrainHMAXLogic(SharedLogic):
     parameter_class = BrainHMAXParameters
     suffix = model_suffix = ".bphmax"
-    model_parameter = "model"
+    model_parameter, study_parameter = "model", "table"
     marked_table = "templates"
 
     def predictor(self) -> Values:
         return {"model": path_in(self.parameters.model)}
+
+    def label_source(self) -> Values:
+        return self.cohort()
 
     def readCard(self) -> Job:
         return self.job("hmax.card", **self.predictor())
@@ -65,6 +69,7 @@ class BrainHMAXLogic(SharedLogic):
 
         def show(result: Values) -> None:
             node = put_volume(self.display.results, "layer", title, result["layer"])
+            set_background(scan, node)
             self.display.show_volumes(scan, node, 1.0)
 
         return self.job(
