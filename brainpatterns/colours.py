@@ -43,7 +43,17 @@ class Scale:
         # Neutral falls between two entries, and both stay clear whatever the floor.
         return np.column_stack([*channels, np.abs(places) > max(self.floor / self.reach, 2 / _COLOURS)])
 
+    @property
+    def decimals(self) -> int:
+        """Enough for a tenth of the reach."""
+        return max(1 - int(np.floor(np.log10(self.reach))), 1)
+
     def painted(self, values: np.ndarray) -> np.ndarray:
         """The colours of values that are on the scale."""
         entries = ((values - self.neutral) / self.reach + 1) * _COLOURS / 2
         return self.colours[np.clip(entries, 0, _COLOURS - 1).astype(int)]
+
+    def over_anatomy(self, values: np.ndarray, anatomy: np.ndarray) -> np.ndarray:
+        """Red, green and blue. Where the map is clear, `anatomy` from 0 to 1 shows in light greys."""
+        colours, grey = self.painted(values), np.clip(0.45 + 0.5 * anatomy[..., None], 0, 1)
+        return np.where(colours[..., 3:] > 0, colours[..., :3], grey)

@@ -128,7 +128,7 @@ CONTROL = Option(
     "control",
     "--control",
     "Baseline class",
-    "The class that the others are compared with. Names such as control or HC are recognised.",
+    "The class that the others are compared with. Names such as control, HC or non-AD are recognised.",
     metavar="VALUE",
 )
 THRESHOLD = Option(

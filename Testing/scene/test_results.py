@@ -3,33 +3,45 @@ import pytest
 import slicer
 import vtk
 
+from brainpatterns.colours import Scale
+from brainpatterns.geometry.projection import surface_views
 from brainpatterns.geometry.volume import Volume
 from brainpatterns.scene import overlay, plots
-from brainpatterns.scene.surfaces import remove_surfaces, show_surfaces
+from brainpatterns.scene.surfaces import put_surfaces, show_surfaces
 from brainpatterns.scene.tables import place_of, put_points, put_table, rows_of
 
 AFFINE = np.array([[-2.0, 0, 0, 20], [0, 2, 0, -20], [0, 0, 2, -20], [0, 0, 0, 1]])
 PEAK = (10, -8, -6)
 
 
-def put_map(results, neutral=0.5, reach=0.01):
+def put_map(results, neutral=0.5, strength=0.4, unit=1.0):
     array = np.full((20, 21, 22), neutral, np.float32)
-    array[5, 6, 7] += reach
-    caption = overlay.Caption('"Ünï; 5%: <b>"', ["a\nnote"], "legend", neutral, reach)
+    array[5, 6, 7] += strength / unit
+    caption = overlay.Caption('"Ünï; 5%: <b>"', ["a\nnote"], "legend", Scale("", neutral, 0.15, 0.5, unit))
     return overlay.put_map(results, "map", "evidence", Volume(array, AFFINE), caption, None), caption
 
 
-@pytest.mark.parametrize(("neutral", "reach"), [(0.5, 0.01), (0.0, 1e-5)])
-@pytest.mark.parametrize("threshold", [0, 0.5])
-def test_a_faint_map_is_red_at_its_peak_and_clear_without_evidence(results, neutral, reach, threshold):
-    node, _ = put_map(results, neutral, reach)
-    overlay.colour(results, node, threshold)
+def visible(node):
     display = node.GetDisplayNode()
     display.GetOutputImageDataConnection().GetProducer().Update()
     shown = np.asarray(memoryview(display.GetOutputImageData().GetPointData().GetScalars()))
-    (visible,) = shown[shown[:, 3] > 0]
-    assert visible[0] > 3 * visible[2]
+    return shown[shown[:, 3] > 0]
+
+
+@pytest.mark.parametrize(("neutral", "unit"), [(0.5, 1.0), (0.0, 12500.0)])
+def test_a_map_is_red_at_its_peak_and_clear_without_evidence(results, neutral, unit):
+    node, _ = put_map(results, neutral, unit=unit)
+    (peak,) = visible(node)
+    assert peak[0] > 2 * peak[2]
     np.testing.assert_allclose(overlay.peak_of(node), PEAK)
+    assert overlay.map_of(node).array.max() == pytest.approx(neutral + 0.4 / unit)
+
+
+def test_a_faint_map_stays_clear_until_the_threshold_is_lowered(results):
+    node, _ = put_map(results, strength=0.1)
+    assert not len(visible(node)) and overlay.peak_of(node) is None
+    overlay.set_floor(node, 0)
+    assert len(visible(node)) == 1
 
 
 def test_a_rerun_reuses_its_nodes(scene, results):
@@ -40,13 +52,20 @@ def test_a_rerun_reuses_its_nodes(scene, results):
     assert overlay.caption_of(node) == caption
 
 
-def test_surfaces_enclose_the_evidence(results):
-    show_surfaces(results, put_map(results)[0], 0.5)
-    points = slicer.util.arrayFromModelPoints(results.find("evidence for"))
-    np.testing.assert_allclose(points.mean(axis=0), PEAK, atol=0.01)
-    assert results.find("evidence against") is None
-    remove_surfaces(results)
-    assert results.find("evidence for") is None
+def test_the_left_hemispheres_surfaces_lie_on_the_left(results):
+    places = 4.0 * np.indices((30, 30, 30)) - 58
+    ball, (node, _) = (
+        Volume(1.0 * (np.linalg.norm(places, axis=0) < 50), np.diag([4.0, 4, 4, 1])),
+        put_map(results, 0.0),
+    )
+    put_surfaces(results, "map", node, surface_views(0.4 * (places[0] < -30), ball))
+    show_surfaces(results, node)
+    model = results.find("map.surfaces")
+    coloured = np.ptp(slicer.util.arrayFromModelPointData(model, "colour"), axis=1) > 50
+    across, _, upward = slicer.util.arrayFromModelPoints(model)[coloured].T
+    assert model.GetDisplayVisibility() and across.max() < 0 < upward.min()  # The lateral views are above.
+    show_surfaces(results, None)
+    assert not model.GetDisplayVisibility()
 
 
 def test_tables_keep_numbers_text_and_places(results):

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from brainpatterns.geometry.resample import blur
 from brainpatterns.geometry.volume import Volume
 
 DEPTH_MM = 14.0  # enough to cross the cortex and reach into its sulci
@@ -46,6 +45,8 @@ def tissue_of(brain: Volume) -> np.ndarray:
 
 def surface_views(values: np.ndarray, brain: Volume) -> list[SurfaceView]:
     """`brain` is a mean brain on a grid along R, A and S. The `values` share that grid."""
+    from brainpatterns.geometry.resample import blur  # It brings scipy, which would slow Slicer's start.
+
     tissue = tissue_of(brain)
     spacing, inside = float(brain.grid.spacing[0]), np.pad(tissue, _MARGIN)
     solid = blur(Volume(inside, brain.affine), _SMOOTHING_MM).array

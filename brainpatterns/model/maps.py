@@ -38,8 +38,8 @@ class Overlay:
         scale = self.scale
         low, high = scale.neutral - scale.floor, scale.neutral + scale.floor
         return (
-            f"Blue is {self.below} and red is {self.above}. The scale is fixed, in {scale.legend}, and clear "
-            f"from {low:.3g} to {high:.3g}."
+            f'Blue stands for "{self.below}" and red for "{self.above}". The scale is fixed, in '
+            f"{scale.legend}, and clear from {low:.3g} to {high:.3g}."
         )
 
 

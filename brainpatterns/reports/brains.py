@@ -54,11 +54,8 @@ def surfaces_png(views: Sequence[SurfaceView], scale: Scale) -> bytes:
             )
             step = view.spacing / _ZOOM
             light = LightSource(180, 70).hillshade(ndimage.gaussian_filter(height, _ZOOM), dx=step, dy=step)
-            picture = scale.painted(values)
-            picture = np.where(picture[..., 3:] > 0, picture, 0.45 + 0.5 * anatomy[..., None])
-            picture *= 0.55 + 0.45 * light[..., None]
-            picture[..., 3] = np.clip((cover - 0.5) * 12 + 0.5, 0, 1)
-            axes.imshow(picture, origin="lower")
+            picture = scale.over_anatomy(values, anatomy) * (0.55 + 0.45 * light[..., None])
+            axes.imshow(np.dstack([picture, np.clip((cover - 0.5) * 12 + 0.5, 0, 1)]), origin="lower")
             axes.set(xticks=[], yticks=[], xlabel=view.title, frame_on=False)
             _mark_ends(axes, view.ends, "black")
         _add_legend(figure, panels, scale)

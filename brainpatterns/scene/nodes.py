@@ -49,8 +49,12 @@ class Results:
             yield node
             first += 1
 
+    def in_scene(self, class_name: str) -> list[Node]:
+        """Whoever's they are."""
+        return slicer.util.getNodesByClass(class_name, self._holder.GetScene())
+
     def listed(self, class_name: str) -> list[Node]:
-        return [node for node in nodes_of(class_name) if node.GetAttribute(LISTED) == self.module]
+        return [node for node in self.in_scene(class_name) if node.GetAttribute(LISTED) == self.module]
 
     def remove(self, *nodes: Node | None) -> None:
         for node in filter(None, nodes):

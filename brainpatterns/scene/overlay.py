@@ -1,24 +1,20 @@
 """A map of evidence as a coloured layer with a legend."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from textwrap import fill
 
 import numpy as np
 import slicer
 
+from brainpatterns.colours import Scale
 from brainpatterns.geometry.volume import Volume
-from brainpatterns.scene.nodes import Node, Results, plain, set_background
+from brainpatterns.scene.nodes import OWNER, Node, Results, plain, set_background
 from brainpatterns.scene.volumes import put_volume, volume_of
-
-# From ColorBrewer's RdBu, which people with any colour-vision deficiency can read.
-BLUE, RED = (0.13, 0.40, 0.67), (0.70, 0.09, 0.17)
-_RAMP = {-1: BLUE, -0.25: (0.57, 0.77, 0.87), 0: (0.97, 0.97, 0.97), 0.25: (0.96, 0.65, 0.51), 1: RED}
 
 LEGEND_PIXELS = 135
 
 _CAPTION = "BrainPatterns.Caption"
-_COLOURS = 256
 _LEGEND_LETTERS = 16
 
 
@@ -26,64 +22,79 @@ _LEGEND_LETTERS = 16
 class Caption:
     """What a map means. It is kept on the map's node, so it is saved with the scene.
 
-    Attributes
-    ----------
-    neutral, reach
-        The value of no evidence, and how far from it the colours go on each side.
+    The node's voxels are on the `scale`, so that its legend and the Data Probe can be read.
     """
 
     sentence: str
     notes: list[str]
     legend: str
-    neutral: float
-    reach: float
+    scale: Scale
 
 
 def put_map(
     results: Results, role: str, title: str, volume: Volume, caption: Caption, background: Node | None
 ) -> Node:
-    node = put_volume(results, role, title, volume, listed=True)
-    node.SetAttribute(_CAPTION, json.dumps(asdict(caption)))
+    scale = caption.scale
+    node = put_volume(
+        results, role, title, replace(volume, array=volume.array * np.float32(scale.unit)), listed=True
+    )
     set_background(background, node)
-    display = node.GetDisplayNode()
-    display.SetAutoWindowLevel(False)
-    display.SetWindowLevel(2 * caption.reach, caption.neutral)
+    with slicer.util.NodeModify(display := node.GetDisplayNode()):
+        display.SetAutoWindowLevel(False)
+        display.SetWindowLevel(2 * scale.reach, scale.neutral)
+        colours = results.node(f"{role}.colours", "vtkMRMLColorTableNode", f"{title} colours")
+        _recolour(colours, scale)
+        display.SetAndObserveColorNodeID(colours.GetID())
+    node.SetAttribute(_CAPTION, json.dumps(asdict(caption)))
     return node
 
 
 def caption_of(node: Node) -> Caption:
-    return Caption(**json.loads(node.GetAttribute(_CAPTION)))
+    stored = json.loads(node.GetAttribute(_CAPTION))
+    return Caption(**stored | {"scale": Scale(**stored["scale"])})
 
 
-def peak_of(node: Node, sign: int = 1) -> np.ndarray:
-    """Where the evidence for one side is strongest, in the world's millimetres."""
+def map_of(node: Node) -> Volume:
+    """In the units of the engine's own files."""
     volume = volume_of(node)
+    return replace(volume, array=volume.array / np.float32(caption_of(node).scale.unit))
+
+
+def peak_of(node: Node) -> np.ndarray | None:
+    """Where a map lies furthest from neutral, in the world's millimetres, unless it is clear there too."""
+    volume, scale = volume_of(node), caption_of(node).scale
     flat = volume.array.ravel(order="F")
-    index = flat.argmax() if sign > 0 else flat.argmin()
+    index = max((flat.argmax(), flat.argmin()), key=lambda index: abs(flat[index] - scale.neutral))
+    if abs(flat[index] - scale.neutral) <= scale.floor:
+        return None
     return volume.grid.to_world(np.unravel_index(index, volume.array.shape, order="F"))
 
 
-def colour(results: Results, node: Node, threshold: float) -> None:
-    """Colour a map, leaving it clear within `threshold` (0 to 1) of its reach from neutral."""
-    colours = results.node("colours", "vtkMRMLColorTableNode", "colours")
-    places = np.linspace(-1, 1, _COLOURS)
-    channels = [np.interp(places, list(_RAMP), stops) for stops in zip(*_RAMP.values(), strict=True)]
+def set_floor(node: Node, floor: float) -> None:
+    """Leave a map clear within `floor` of neutral."""
+    caption = caption_of(node)
+    caption = replace(caption, scale=replace(caption.scale, floor=floor))
+    node.SetAttribute(_CAPTION, json.dumps(asdict(caption)))
+    if (colours := node.GetDisplayNode().GetColorNode()).GetAttribute(
+        OWNER
+    ):  # The user may have chosen others.
+        _recolour(colours, caption.scale)
+
+
+def _recolour(colours: Node, scale: Scale) -> None:
+    entries = scale.colours.tolist()
     with slicer.util.NodeModify(colours):
         colours.SetTypeToUser()
-        colours.SetNumberOfColors(_COLOURS)
-        colours.GetLookupTable().SetTableRange(0, _COLOURS - 1)
-        for index, (place, *shade) in enumerate(np.column_stack([places, *channels]).tolist()):
-            # Neutral falls between two entries, and both stay clear whatever the threshold.
-            shown = abs(place) > max(threshold, 2 / _COLOURS)
-            colours.SetColor(index, f"{place:.0%}", *shade, float(shown))
-    node.GetDisplayNode().SetAndObserveColorNodeID(colours.GetID())
+        colours.SetNumberOfColors(len(entries))
+        colours.GetLookupTable().SetTableRange(0, len(entries) - 1)
+        for index, entry in enumerate(entries):
+            colours.SetColor(index, str(index), *entry)
 
 
 def add_legend(node: Node) -> None:
     """It takes up to `LEGEND_PIXELS` at the right of a slice view."""
     caption = caption_of(node)
-    # Enough to tell the labels apart, however faint the map.
-    decimals = max(1 - int(np.floor(np.log10(caption.reach))), 1)
+    decimals = caption.scale.decimals
     legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(node)
     with slicer.util.NodeModify(legend):
         legend.SetTitleText(
@@ -92,7 +103,7 @@ def add_legend(node: Node) -> None:
         legend.SetNumberOfLabels(5)
         legend.SetLabelFormat(f"%.{decimals}f")
         # Slicer sizes the text so that the labels fill the width.
-        legend.SetSize(0.017 * len(f"{caption.neutral - caption.reach:.{decimals}f}") + 0.01, 0.6)
+        legend.SetSize(0.017 * len(f"{caption.scale.neutral - caption.scale.reach:.{decimals}f}") + 0.01, 0.6)
         legend.SetPosition(0.99, 0.5)
         for text in (legend.GetTitleTextProperty(), legend.GetLabelTextProperty()):
             text.SetFontFamilyToArial()

@@ -5,8 +5,8 @@ from typing import TypeAlias
 
 import numpy as np
 
+from brainpatterns.colours import BLUE, RED
 from brainpatterns.scene.nodes import Node, Results, plain
-from brainpatterns.scene.overlay import BLUE, RED
 from brainpatterns.scene.tables import put_table
 
 # A name, then the horizontal and vertical coordinates.

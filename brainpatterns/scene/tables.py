@@ -46,7 +46,8 @@ def rows_of(node: Node, most: int | None = None) -> list[dict[str, Any]]:
 
 
 def place_of(row: Mapping[str, Any]) -> list[float] | None:
-    return [float(row[axis]) for axis in "RAS"] if row.keys() >= set("RAS") else None
+    place = [float(row.get(axis, np.nan)) for axis in "RAS"]
+    return place if np.isfinite(place).all() else None
 
 
 def put_points(results: Results, title: str, table: Node, most: int) -> Node:

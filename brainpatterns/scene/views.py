@@ -100,6 +100,13 @@ def set_opacity(foreground: Node, opacity: float) -> None:
             view.SetForegroundOpacity(opacity)
 
 
+def mark_sides() -> None:
+    """Slicer's slices show the person's left on the right, and by default do not say so."""
+    for view in nodes_of("vtkMRMLSliceNode"):
+        if view.GetOrientationMarkerType() == view.OrientationMarkerTypeNone:
+            view.SetOrientationMarkerType(view.OrientationMarkerTypeAxes)
+
+
 def jump_to(place: Iterable[float]) -> None:
     for view in nodes_of("vtkMRMLSliceNode"):
         view.JumpSliceByOffsetting(*place)

@@ -1,15 +1,15 @@
 """Putting the worker's results in the scene, and in front of the user."""
 
 import math
-from itertools import chain
-from statistics import fmean
 from typing import Any
 
 import qt
 import slicer
 from slicer.i18n import tr as _
 
+from brainpatterns.colours import Scale
 from brainpatterns.errors import InputError
+from brainpatterns.geometry.projection import SurfaceView
 from brainpatterns.geometry.volume import Volume
 from brainpatterns.scene import overlay, plots, views
 from brainpatterns.scene.batch import put_sources
@@ -22,12 +22,14 @@ from brainpatterns.scene.nodes import (
     put_record,
     set_background,
 )
-from brainpatterns.scene.surfaces import remove_surfaces, show_outline, show_surfaces
+from brainpatterns.scene.outline import show_outline
+from brainpatterns.scene.surfaces import face_surfaces, put_surfaces, show_surfaces
 from brainpatterns.scene.tables import put_points, put_table
 from brainpatterns.scene.volumes import follow, hand_transform, move_by_hand, put_volume
 from brainpatterns.ui.jobs import Values
 
 _MOST_POINTS = 30
+_SCAN_MAPS, _SCAN_TABLES = ("zmap", "map"), ("regions", "lobes", "templates", "keypoints")
 _STUDY_TABLES = ("regions", "keypoints", "subgroups", "methods", "predictions")
 
 
@@ -41,17 +43,20 @@ class Display:
         """`batch` is the table that the scan was opened from, which stays in the panel."""
         _check_present(scan)
         verdict, name = result["verdict"], scan.GetName()
-        unit, axis, middle = _scale_of(verdict, result["is_posterior"])
-        legend = _legend(unit, verdict["towards"], verdict["against"])
-        caption = overlay.Caption(
-            f"{name}: {verdict['sentence']}", result["remarks"], legend, result["neutral"], result["reach"]
-        )
-        node = overlay.put_map(self.results, "map", _("evidence"), result["map"], caption, scan)
+        sentence = f"{name}: {' '.join(result['sentences'])}"
+        maps = [self._put_map(each, sentence, result["remarks"], scan) for each in result["maps"]]
+        stale = [
+            self.results.find(role)
+            for role in (*_SCAN_MAPS, *_SCAN_TABLES)
+            if role not in (*result["tables"], *(each["role"] for each in result["maps"]))
+        ]
+        views.drop_overlays([*filter(None, stale)])
+        self.results.remove(*stale)
         if (transform := hand_transform(scan)) and transform.GetDisplayNode():
             transform.GetDisplayNode().SetEditorVisibility(False)
         breathe()
         tables = [put_table(self.results, kind, kind, table) for kind, table in result["tables"].items()]
-        put_record(result["record"], node, *tables)
+        put_record(result["record"], *maps, *tables)
         groups = [group for group in verdict["cohort"] if group != verdict["towards"]]
         groups[1:1] = verdict["cohort"].keys() & {
             verdict["towards"]
@@ -61,29 +66,17 @@ class Display:
             self.results,
             "cohort",
             _("scan among the cohort"),
-            (axis, _("People")),
+            (_axis_of(verdict), _("People")),
             *plots.histograms(cohort, verdict["score"], _("this scan")),
         )
         plot.SetTitle(_("This scan among the cohort") if cohort else _("This model has no cohort to show"))
         set_background(scan, *tables, plot)
-        is_red = verdict["predicted"] == verdict["towards"] or verdict["score"] >= middle
-        self._present(node, batch or tables[0], plot, 1 if is_red else -1)
+        self._present(maps[0], batch or tables[0], plot)
 
     def put_study(self, result: Values) -> None:
-        results, neutral = self.results, result["neutral"]
+        results = self.results
         background = result["background"] and self._put_reference(result["background"])
-        groups = [name for name, _volume, _reach in result["maps"][:-1]]
-        unit, maps = _unit(result["is_posterior"]), []
-        for number, (name, volume, reach) in enumerate(result["maps"]):
-            if number == len(groups):
-                title, legend = _("group difference"), _legend(unit, _("tells apart"), _("misleads"))
-            else:
-                title = _("group map of {name}").format(name=name)
-                ends = (groups[1], groups[0]) if len(groups) == 2 else (name, _("the rest"))
-                legend = _legend(unit, *ends)
-            caption = overlay.Caption(result["message"], [], legend, neutral, reach)
-            maps.append(overlay.put_map(results, f"group{number}", title, volume, caption, background))
-            breathe()
+        maps = [self._put_map(each, result["message"], [], background) for each in result["maps"]]
         results.remove(*results.numbered("group", len(maps)))
         results.remove(
             *(results.find(f"study.{kind}") for kind in _STUDY_TABLES if kind not in result["tables"])
@@ -94,9 +87,9 @@ class Display:
         }
         plot = self._put_study_plot(result)
         put_record(result["record"], *maps, *tables.values())
-        self._present(maps[-1] if maps else None, tables.get("regions", tables["methods"]), plot, 1)
+        self._present(maps[-1] if maps else None, tables.get("regions", tables["methods"]), plot)
         if not maps:  # An earlier result's colours must not pass for this study's.
-            self.colour_map(0)
+            self.show_surfaces()
             self.show_volumes(background, None, 0)
 
     def put_batch(self, result: Values) -> None:
@@ -140,28 +133,29 @@ class Display:
             if is_new:
                 views.fit_views()
 
-    def show_map(self, sign: int = 1) -> None:
-        """Show the chosen map over its scan, at the place of its strongest evidence for one side."""
+    def show_map(self) -> None:
+        """Show the chosen map over its scan, at its strongest place unless all of it is clear."""
         if node := self._given.shown_map:
             if is_scan(background := background_of(node)):
                 follow(node, background)
-            self.colour_map(self._given.threshold)
+            self.show_surfaces()
             breathe()
             with slicer.util.RenderBlocker():
                 overlay.add_legend(node)
                 self.show_volumes(background, node, self._given.opacity / 100)
                 if background:
                     views.make_room(background, overlay.LEGEND_PIXELS)
-                views.jump_to(overlay.peak_of(node, sign))
+                views.mark_sides()
+                if (peak := overlay.peak_of(node)) is not None:
+                    views.jump_to(peak)
 
-    def colour_map(self, threshold_percent: float) -> None:
-        node, threshold = self._given.shown_map, threshold_percent / 100
-        if node:
-            overlay.colour(self.results, node, threshold)
-        if node and self._given.show_3d:
-            show_surfaces(self.results, node, threshold)
-        else:
-            remove_surfaces(self.results)
+    def set_threshold(self, floor: float) -> None:
+        if node := self._given.shown_map:
+            overlay.set_floor(node, floor)
+            self.show_surfaces()
+
+    def show_surfaces(self) -> None:
+        show_surfaces(self.results, self._given.shown_map if self._given.show_3d else None)
 
     def fade_map(self, opacity_percent: float) -> None:
         if node := self._given.shown_map:
@@ -181,7 +175,12 @@ class Display:
         manager, plot = slicer.app.layoutManager(), self._given.shown_plot
         if manager and self._given.show_3d:
             manager.setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
-            manager.threeDWidget(0).threeDView().resetFocalPoint()
+            view = manager.threeDWidget(0).threeDView()
+            # The reliefs mark their own front and back, which are not the world's.
+            view.mrmlViewNode().SetBoxVisible(False)
+            view.mrmlViewNode().SetAxisLabelsVisible(False)
+            breathe()
+            face_surfaces(view.cameraNode().GetCamera())
         elif manager and plot:
             manager.setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpPlotView)
             breathe()
@@ -209,16 +208,27 @@ class Display:
             self.show_volumes(scan, None, 0)
             show_outline(self.results, reference, scan)
 
-    def _present(self, map_: Node | None, table: Node, plot: Node, sign: int) -> None:
+    def _present(self, map_: Node | None, table: Node, plot: Node) -> None:
         given = self._given
         with slicer.util.NodeModify(given.parameterNode):
             given.shown_map, given.shown_table, given.shown_plot = map_, table, plot
         breathe()
         self.arrange_views()
         breathe()
-        self.show_map(sign)
+        self.show_map()
         breathe()
         self.show_points(given.show_points)
+
+    def _put_map(self, shown: Values, sentence: str, notes: list[str], background: Node | None) -> Node:
+        scale = Scale(**shown["scale"])
+        legend = _("{unit}\nred: {above}\nblue: {below}").format(unit=scale.legend, **shown)
+        caption = overlay.Caption(sentence, notes, legend, scale)
+        node = overlay.put_map(
+            self.results, shown["role"], shown["title"], shown["volume"], caption, background
+        )
+        put_surfaces(self.results, shown["role"], node, [SurfaceView(**view) for view in shown["surfaces"]])
+        breathe()
+        return node
 
     def _put_study_plot(self, result: Values) -> Node:
         predictions = result["tables"]["predictions"]
@@ -248,18 +258,7 @@ def _check_present(scan: Node) -> None:
         raise InputError(_("The scan was removed from the scene, so its result is not shown."))
 
 
-def _scale_of(verdict: Values, is_posterior: bool) -> tuple[str, str, float]:
-    """What the map's values are, what the score is, and the score that speaks for neither side."""
+def _axis_of(verdict: Values) -> str:
     if verdict["probabilities"]:
-        return _unit(is_posterior), _("Log-odds of {group}").format(group=verdict["towards"]), 0
-    if verdict["interval"]:
-        return _unit(is_posterior), _("Estimate"), fmean(chain(*verdict["cohort"].values()))
-    return _("z-score"), _("z-score of the region that deviates most"), 0
-
-
-def _unit(is_posterior: bool) -> str:
-    return _("Posterior") if is_posterior else _("Evidence")
-
-
-def _legend(unit: str, towards: str, against: str) -> str:
-    return _("{unit}\nred: {towards}\nblue: {against}").format(unit=unit, towards=towards, against=against)
+        return _("Log-odds of {group}").format(group=verdict["towards"])
+    return _("Estimate") if verdict["interval"] else _("z-score of the region that deviates most")

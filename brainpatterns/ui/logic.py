@@ -12,6 +12,7 @@ from brainpatterns.errors import InputError
 from brainpatterns.scene.atlases import atlas_of
 from brainpatterns.scene.batch import open_scan, sources_of
 from brainpatterns.scene.nodes import Node, Results, record_of
+from brainpatterns.scene.overlay import map_of
 from brainpatterns.scene.tables import rows_of
 from brainpatterns.scene.volumes import to_world, volume_of
 from brainpatterns.ui.display import Display, breathe
@@ -100,6 +101,7 @@ class SharedLogic(ScriptedLoadableModuleLogic):
                     "folder",
                     "id_column",
                     "subject_column",
+                    "suffix",
                     "adjust",
                     "covariates",
                     "reference",
@@ -132,13 +134,15 @@ class SharedLogic(ScriptedLoadableModuleLogic):
             # The last person's age must not be taken for this one's.
             given.scan, given.by_hand, given.covariates = scan, False, ""
 
-    def classify(self) -> Job:
+    def classify(self, page: str | None = None) -> Job:
+        """With `page`, also write the result's page to that file."""
         scan, covariates = self.parameters.scan, phrases_in(self.parameters.covariates)
         try:
             job = self._on_scan(
                 "common.classify",
                 lambda result: self.display.put_prediction(result, scan),
                 covariates=covariates,
+                page=page and path_in(page, ".html"),
             )
         except InputError:
             self.scan_results.withdraw(scan)
@@ -166,6 +170,7 @@ class SharedLogic(ScriptedLoadableModuleLogic):
                 "covariates": phrases_in(given.batch_covariates),
                 "maps": given.batch_maps,
                 "tables": given.batch_tables,
+                "report": given.batch_report,
                 "aligned": given.batch_aligned,
                 "transform": to_world(given.batch_transform) if given.batch_transform else None,
             },
@@ -215,7 +220,7 @@ class SharedLogic(ScriptedLoadableModuleLogic):
             "common.export",
             out=path_in(self.parameters.export_folder),
             records={node.GetName(): record_of(node) for node in results},
-            maps={node.GetName(): volume_of(node) for node in listed("vtkMRMLScalarVolumeNode")},
+            maps={node.GetName(): map_of(node) for node in listed("vtkMRMLScalarVolumeNode")},
             tables={
                 name: {heading: [row[heading] for row in rows] for heading in rows[0]}
                 for name, rows in tables.items()
@@ -236,7 +241,8 @@ class SharedLogic(ScriptedLoadableModuleLogic):
 
     def _headings(self) -> Values:
         return {
-            name: self.parameters.getValue(name).strip() or None for name in ("id_column", "subject_column")
+            name: self.parameters.getValue(name).strip() or None
+            for name in ("id_column", "subject_column", "suffix")
         }
 
     def label(self) -> Values | None:

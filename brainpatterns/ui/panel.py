@@ -11,6 +11,7 @@ from slicer.i18n import tr as _
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
 from slicer.util import VTKObservationMixin
 
+from brainpatterns.io.export import file_stems
 from brainpatterns.scene.nodes import OWNER, is_scan, nodes_of
 from brainpatterns.scene.views import slice_views
 from brainpatterns.ui.actions import Actions, Need
@@ -96,6 +97,7 @@ class SharedWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         on_scan = [self.need("scan", _("a scan")), *to_predict]
         add(ui.demo_button, self._load_demo)
         add(ui.classify_button, logic.classify, *on_scan)
+        add(ui.page_button, self._save_page, *on_scan)
         add(ui.check_button, logic.check_alignment, *on_scan)
         add(ui.by_hand_button, logic.align_by_hand, *on_scan)
         to_study = [*to_study, self.need("study_folder", _("an output folder"))]
@@ -141,7 +143,7 @@ class SharedWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self._on_change()
 
     def covariate_names(self) -> list[str]:
-        """Those that classifying a scan needs the values of."""
+        """Those that classifying a scan needs or can use the values of."""
         return self.model.get("covariates", [])
 
     def saving(self, path: str | None, make: Callable[[], Job]) -> Job | None:
@@ -190,6 +192,17 @@ class SharedWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
     def _load_demo(self) -> Job:
         self.ui.learn_section.collapsed = False  # It holds the next step.
         return self.logic.load_demo()
+
+    def _save_page(self) -> Job | None:
+        (stem,) = file_stems([self.logic.parameters.scan.GetName()])
+        path = qt.QFileDialog.getSaveFileName(
+            slicer.util.mainWindow(), _("Save the page"), f"{stem}_report.html", _("Web page (*.html)")
+        )
+        if path and not path.lower().endswith(
+            ".html"
+        ):  # The dialog did not ask about the file with its ending.
+            return self.saving(path_in(path, ".html"), lambda: self.logic.classify(path))
+        return self.logic.classify(path) if path else None
 
     def _report_url(self) -> Any:
         folder = path_in(self.logic.parameters.study_folder)

@@ -31,6 +31,7 @@ class SharedParameters:
     folder: str
     id_column: str
     subject_column: str
+    suffix: str
     reference: str
     save_as: str
     atlas: vtkMRMLScalarVolumeNode | vtkMRMLSegmentationNode | None
@@ -60,6 +61,7 @@ class SharedParameters:
     batch_covariates: str
     batch_maps: bool = MAPS.default
     batch_tables: bool
+    batch_report: bool
     batch_aligned: bool
     batch_transform: vtkMRMLTransformNode
 
@@ -75,7 +77,6 @@ class SharedParameters:
     shown_map: vtkMRMLScalarVolumeNode
     shown_table: vtkMRMLTableNode
     shown_plot: vtkMRMLPlotChartNode
-    threshold: Annotated[float, WithinRange(0, 99)] = 25.0
     opacity: Annotated[float, WithinRange(0, 100)] = 70.0
     show_3d: bool
     show_points: bool

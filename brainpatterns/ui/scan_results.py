@@ -69,5 +69,5 @@ class ScanResults:
         for view in nodes_of("vtkMRMLPlotViewNode")[:1]:
             if view.GetPlotChartNode() in (None, old_plot):
                 view.SetPlotChartNodeID(given.shown_plot.GetID() if given.shown_plot else None)
-        self._display.colour_map(given.threshold)
+        self._display.show_surfaces()
         self._display.show_points(given.show_points)

@@ -39,14 +39,17 @@ def _check_predictions(test: TestCase, logic: Any) -> None:
 
     given = logic.parameters
     test.assertGreater(logic.classify().finish()["verdict"]["probabilities"]["patient"], 0.8)
-    node = given.shown_map
-    test.assertIn('"patient"', caption_of(node).sentence)
-    test.assertTrue(volume_of(node).grid.matches(volume_of(given.scan).grid), "The overlay is off the scan.")
-    peak = peak_of(node)
-    test.assertLess(peak[0], 0, "The peak is not on the left.")
-    test.assertLess(np.linalg.norm(peak - LESION_CENTRE), LESION_RADIUS + 3)
-    test.assertAlmostEqual(volume_of(node).array[0, 0, 0], caption_of(node).neutral, places=4)
+    for node in logic.display.results.listed("vtkMRMLScalarVolumeNode"):
+        test.assertIn('"patient"', caption_of(node).sentence)
+        test.assertTrue(
+            volume_of(node).grid.matches(volume_of(given.scan).grid), "The overlay is off the scan."
+        )
+        peak = peak_of(node)
+        assert peak is not None, "The overlay is clear."
+        test.assertLess(peak[0], 0, "The peak is not on the left.")
+        test.assertLess(np.linalg.norm(peak - LESION_CENTRE), LESION_RADIUS + 3)
+        test.assertAlmostEqual(volume_of(node).array[0, 0, 0], caption_of(node).scale.neutral, places=4)
 
-    given.scan = slicer.util.getNode("Demo control")
+    node, given.scan = given.shown_map, slicer.util.getNode("Demo control")
     test.assertLess(logic.classify().finish()["verdict"]["probabilities"]["patient"], 0.3)
-    test.assertIs(given.shown_map, node, "A rerun made a new overlay.")
+    test.assertTrue(node and given.shown_map is node, "A rerun made a new overlay.")

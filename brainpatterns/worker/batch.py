@@ -9,6 +9,7 @@ from brainpatterns.cohort.covariates import read_covariates
 from brainpatterns.evaluation.batch import _queries
 from brainpatterns.keypoints.space import is_key_file
 from brainpatterns.model.result import Query
+from brainpatterns.options import for_panel
 from brainpatterns.worker.common import classified
 from brainpatterns.worker.context import Context
 from brainpatterns.worker.loading import Values, predictor_of
@@ -20,10 +21,10 @@ def classify(context: Context, predictor: Values, inputs: Values, out: str, opti
     judge, cohort = predictor_of(context, predictor), api.gather_inputs(**inputs)
     options = options | {"covariates": read_covariates(options["covariates"])}
     with context.staged_folder(out) as staging:
-        done = api.predict_batch(judge, cohort, staging, run=context.run, **options)
-    message = f"Classified {len(done.sentences)} scans into {out}. {done.summary}".strip()
+        done = api.predict_batch(judge, cohort, staging, run=context.run, wording=for_panel, **options)
+    message = f"Classified {len(done.sentences)} of {len(cohort)} into {out}. {done.summary}".strip()
     own = judge.log.notes if isinstance(judge, api.KeypointClassifier) else []
-    queries = _queries(judge, cohort, judge.covariates.stated(options["covariates"]), Query())
+    queries = _queries(judge, cohort, judge.accepted_covariates.stated(options["covariates"]), Query())
     rows = {
         query.name: {
             "file": file,

@@ -12,15 +12,14 @@ from brainpatterns.cohort.covariates import read_covariates
 from brainpatterns.cohort.people import named_people, scans_of_people
 from brainpatterns.io.export import file_stems, write_table
 from brainpatterns.io.record import write_record
-from brainpatterns.model.maps import MapKind
 from brainpatterns.model.model import Model, Predictor
-from brainpatterns.options import REFERENCE
+from brainpatterns.options import REFERENCE, for_panel
 from brainpatterns.parallel import cache
 from brainpatterns.preprocess.recipe import Reading
 from brainpatterns.text import listing
 from brainpatterns.worker.context import Context
 from brainpatterns.worker.loading import Values, predictor_of
-from brainpatterns.worker.replies import columns_summary, label_summary, reach, told
+from brainpatterns.worker.replies import columns_summary, label_summary, map_reply, told
 
 _MOST_COLUMNS = 5
 
@@ -57,10 +56,17 @@ def classes(context: Context, source: Values, label: Values) -> Values:
 
 
 def classify(
-    context: Context, predictor: Values, scan: api.Volume, by_hand: bool, covariates: list[str]
+    context: Context,
+    predictor: Values,
+    scan: api.Volume,
+    by_hand: bool,
+    covariates: list[str],
+    page: str | None,
 ) -> Values:
     transform = np.eye(4) if by_hand else None
-    return classified(context, predictor_of(context, predictor), scan, transform, read_covariates(covariates))
+    return classified(
+        context, predictor_of(context, predictor), scan, transform, read_covariates(covariates), page=page
+    )
 
 
 def classified(
@@ -70,13 +76,18 @@ def classified(
     transform: np.ndarray | None,
     known: Mapping[str, object],
     subject: str = "",
+    page: str | None = None,
 ) -> Values:
     """Everything that a panel shows of one scan."""
     by_hand = transform is not None
     prediction = api.predict(
         judge, scan, transform=transform, covariates=known, subject=subject, run=context.run
     )
-    assert prediction.map is not None
+    if page:
+        context.progress("Drawing the page")
+        with context.staged_file(page) as staged:
+            api.write_report(prediction, judge, scan, staged, run=context.run, wording=for_panel)
+    template = judge.recipe.reference.template if judge.recipe.reference else None
     how = "by hand" if by_hand else "automatically" if prediction.placement.moved else "already"
     notes = [
         *prediction.notes,
@@ -85,11 +96,10 @@ def classified(
     ]
     return {
         "verdict": asdict(prediction.verdict),
-        "map": prediction.map,
-        "neutral": prediction.neutral,
-        "is_posterior": prediction.map_kind is MapKind.POSTERIOR,
+        "sentences": prediction.sentences,
+        "message": f"Saved {page}." if page else "",
+        "maps": [map_reply(each, template, prediction.placement.to_scan) for each in prediction.overlays],
         "record": {"model": judge.record, "settings": {"covariates": known, "by_hand": by_hand}},
-        "reach": reach([prediction.map], prediction.neutral),
         "tables": prediction.tables,
         "remarks": list(filter(None, notes)),
     }

@@ -11,7 +11,7 @@ from brainpatterns.worker.replies import card_reply, study_reply, told
 
 
 def card(context: Context, model: str) -> Values:
-    return card_reply(predictor_of(context, {"model": model}).card)
+    return card_reply(predictor_of(context, {"model": model}))
 
 
 def regions(context: Context, atlas: Values) -> Values:

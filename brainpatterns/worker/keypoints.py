@@ -11,7 +11,7 @@ from brainpatterns.worker.replies import card_reply, columns_summary, study_repl
 
 def summary(context: Context, database: str) -> Values:
     if is_keypoint_model(database):
-        return card_reply(api.load_model(database).card)
+        return card_reply(api.load_model(database))
     opened = api.open_database(database)
     return {"message": opened.summary, "notes": opened.space.recipe.cautions} | columns_summary(
         opened.columns

@@ -1,7 +1,8 @@
 """The engine's results as plain values for the panels."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,10 @@ import numpy as np
 from brainpatterns import api
 from brainpatterns.cohort.choice import likely_label
 from brainpatterns.cohort.labels import Label, read_label
-from brainpatterns.model.maps import MapKind
+from brainpatterns.model.maps import Overlay
 from brainpatterns.model.metrics import headline, pooled_roc
+from brainpatterns.model.model import Predictor
+from brainpatterns.model.picturing import on_template, surfaces_of
 from brainpatterns.reports.methods import method_table
 from brainpatterns.worker.loading import Values
 
@@ -22,11 +25,11 @@ def told(message: str, log: api.Log) -> Values:
     return {"message": message, "notes": list(dict.fromkeys(log.notes)), "failures": failures}
 
 
-def card_reply(card: api.Card) -> Values:
+def card_reply(model: Predictor) -> Values:
     """Its gist for under the file's name, and all of it."""
-    entries = card.entries()
+    card, entries = model.card, model.card.entries()
     gist = f"Predicts {entries['Predicts']}. Trained on {card.size}."
-    return {"message": gist, "card": str(card), "covariates": card.adjusted_for}
+    return {"message": gist, "card": str(card), "covariates": model.accepted_covariates.names}
 
 
 def label_summary(label: Label) -> str:
@@ -49,17 +52,32 @@ def columns_summary(columns: Mapping[str, Sequence[str]]) -> Values:
     return {"columns": list(columns), "counts": counts, "likely_label": likely_label(labels)}
 
 
-def reach(volumes: Sequence[api.Volume], neutral: float) -> float:
-    """How far from neutral the colours of these maps should go."""
-    ends = [end for volume in volumes for end in (volume.array.min(), volume.array.max())]
-    return float(np.abs(np.subtract(ends, neutral)).max()) or 1.0
+def map_reply(overlay: Overlay, template: api.Volume | None, to_scan: np.ndarray | None = None) -> Values:
+    """With its surface views, if there is a reference's `template` to show it on."""
+    volume, scale = overlay.volume, overlay.scale
+    views = surfaces_of(on_template(volume, scale, template, to_scan), scale, template) if template else []
+    return {
+        "role": overlay.name,
+        "title": overlay.title,
+        "volume": volume,
+        "scale": asdict(scale),
+        "below": overlay.below,
+        "above": overlay.above,
+        "surfaces": [vars(view) for view in views],
+    }
+
+
+def _group_maps(findings: api.Findings) -> Iterator[Overlay]:
+    *groups, _ = (name for name, _ in findings.maps)
+    for number, (name, volume) in enumerate(findings.maps):
+        title, ends = f"group map of {name}", groups if len(groups) == 2 else ["the rest", name]
+        if number == len(groups):
+            title, ends = "group difference", ["misleads", "tells apart"]
+        yield Overlay(f"group{number}", title, volume, findings.scale, *ends)
 
 
 def study_reply(findings: api.Findings) -> Values:
     methods: dict[str, Any] = findings.metrics["methods"]
-    *groups, difference = [volume for _, volume in findings.maps]
-    # The groups share a scale, so that they can be compared.
-    reaches = [reach(groups, findings.neutral)] * len(groups) + [reach([difference], findings.neutral)]
     log = api.Log(findings.metrics["warnings"] + findings.log.notes, findings.log.failures)
     tables = {
         name: table
@@ -67,16 +85,14 @@ def study_reply(findings: api.Findings) -> Values:
         if name in ("regions", "keypoints", "subgroups") and any(table.values())
     }
     titles = {name: findings.titles.get(name, name) for name in methods}
-    maps = [(*named, each) for named, each in zip(findings.maps, reaches, strict=True)]
+    maps = _group_maps(findings) if findings.better_than_chance else ()
     # The paper's many feature sets are left to the table.
     plotted = [
         name for name, own in methods.items() if name in findings.titles and own.get("auc") is not None
     ]
     return told(headline(methods[findings.method]), log) | {
-        "maps": maps if findings.better_than_chance else [],
-        "is_posterior": findings.map_kind is MapKind.POSTERIOR,
+        "maps": [map_reply(each, findings.background) for each in maps],
         "record": findings.record,
-        "neutral": findings.neutral,
         "background": findings.background,
         "tables": tables | {"methods": method_table(methods, titles), "predictions": findings.predictions()},
         "roc": [

@@ -41,6 +41,20 @@ def answer(button):
     qt.QTimer.singleShot(0, press)
 
 
+def save_as(path):
+    """Type a name into the next file dialog."""
+    qt.QCoreApplication.setAttribute(qt.Qt.AA_DontUseNativeDialogs)
+
+    def accept():
+        if dialog := slicer.app.activeModalWidget():
+            dialog.findChild(qt.QLineEdit).text = str(path)
+            dialog.accept()
+        else:
+            qt.QTimer.singleShot(20, accept)
+
+    qt.QTimer.singleShot(0, accept)
+
+
 def errors():
     """The warnings and errors in the application's log, but for the blank one that Slicer may start with."""
     slicer.app.processEvents()

@@ -152,12 +152,12 @@ def reopening_the_scene():
             panel.ui.model.currentPath,
             panel.ui.scan.currentNode().GetName(),
             panel.ui.show_3d.checked and panel.ui.by_hand.checked,
-            panel.column("evidence"),
+            panel.column("Evidence"),
             float(slicer.util.arrayFromVolume(node).sum()),
             [colours.GetTableValue(n)[3] for n in (0, 128, 255)],
             slicer.vtkSlicerColorLogic.GetColorLegendDisplayNode(node).GetTitleText(),
             panel.parameters.shown_plot.GetNumberOfPlotSeriesNodes(),
-            slicer.util.getNode("BrainHMAX evidence for").GetPolyData().GetNumberOfPoints(),
+            slicer.util.getNode("BrainHMAX z-map surfaces").GetPolyData().GetNumberOfPoints(),
         )
 
     before = shown()
@@ -167,6 +167,7 @@ def reopening_the_scene():
     slicer.util.loadScene(str(FOLDER / "scene.mrb"))
     pause(0.3)
     assert shown() == before, (shown(), before)
+    panel.ui.threshold.value = 4  # The surfaces' values were saved too.
     overlay = panel.parameters.shown_map
     panel.press("classify_button")
     assert panel.parameters.shown_map is overlay

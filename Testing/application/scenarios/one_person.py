@@ -39,7 +39,7 @@ def offered(box):
     return [box.nodeFromIndex(n).GetName() for n in range(box.nodeCount())]
 
 
-PATIENT = ("Demo patient", "Demo patient", "Demo patient", "BrainHMAX evidence")
+PATIENT = ("Demo patient", "Demo patient", "Demo patient", "BrainHMAX z-map")
 CONTROL = ("Demo control", "", "Demo control", None)
 
 
@@ -69,7 +69,7 @@ def an_overlay_stays_with_its_scan():
     show("Demo control")
     assert about(panel) == CONTROL
     slicer.util.selectModule("BrainHMAX")
-    panel.choose("shown_map", "BrainHMAX evidence")
+    panel.choose("shown_map", "BrainHMAX z-map")
     catch_up()
     assert about(panel) == PATIENT, about(panel)
 
@@ -93,7 +93,9 @@ def the_map_menu_lists_only_maps():
     panel = Panel("BrainHMAX")
     scan = load(DEMO / "scans/sim001.nii.gz")
     for _ in range(2):
-        assert offered(panel.ui.shown_map) == ["BrainHMAX evidence"], offered(panel.ui.shown_map)
+        assert offered(panel.ui.shown_map) == ["BrainHMAX z-map", "BrainHMAX evidence"], offered(
+            panel.ui.shown_map
+        )
         panel.press("classify_button")
     slicer.mrmlScene.RemoveNode(scan)
     catch_up()
@@ -128,10 +130,10 @@ def a_batch_row_opens_its_person():
     for row, (name, group) in enumerate([("Bob", "control"), ("Ann", "patient")]):
         panel.ui.rows.selectRow(row)
         panel.settle()
-        assert about(panel) == (name, name, name, "BrainHMAX evidence"), about(panel)
+        assert about(panel) == (name, name, name, "BrainHMAX z-map"), about(panel)
         assert f'"{group}" group' in panel.ui.sentence.text and "has changed" not in panel.ui.remarks.text
         assert panel.column("id") == ["Bob", "Ann"]
-    written = slicer.util.loadVolume(str(FOLDER / "batch/Ann_map.nii.gz"), {"show": False})
+    written = slicer.util.loadVolume(str(FOLDER / "batch/Ann_zmap.nii.gz"), {"show": False})
     maps = [slicer.util.arrayFromVolume(node) for node in (written, panel.parameters.shown_map)]
     assert np.isclose(maps[0].max(), maps[1].max()) and not slicer.util.getNodes("Bob")
 
@@ -172,13 +174,13 @@ def both_panels_follow_one_scan():
     keypoints.fill(table=hmax.parameters.table, save_as=FOLDER / "keys")
     keypoints.press("buildButton")
     keypoints.press("classify_button")
-    for module in ("BrainHMAX", "KeypointKDE"):
+    for module, shown in (("BrainHMAX", "z-map"), ("KeypointKDE", "evidence")):
         panel = Panel(module)
         show("Demo control")
         assert about(hmax) == about(keypoints) == CONTROL, (about(hmax), about(keypoints))
         panel.choose("scan", "Demo patient")
         catch_up()
-        assert about(hmax) == about(keypoints) == (*PATIENT[:3], f"{module} evidence"), about(hmax)
+        assert about(hmax) == about(keypoints) == (*PATIENT[:3], f"{module} {shown}"), about(hmax)
 
 
 run(

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import qt
 import slicer
-from driving import FOLDER, Panel, answer, errors, layers, pause, plotted, run, wait
+from driving import FOLDER, Panel, answer, errors, layers, pause, plotted, run, save_as, wait
 
 LESION = (-34, -48, 30)
 timings = []
@@ -36,12 +36,18 @@ def classify(panel):
     assert np.linalg.norm(np.subtract(slice_offsets(), LESION)) < 14
     assert plotted() == ["control", "patient", "this scan"]
     legend = slicer.vtkSlicerColorLogic.GetColorLegendDisplayNode(foreground())
-    assert "red: patient\nblue: control" in legend.GetTitleText()
+    is_z = panel.widget.moduleName == "BrainHMAX"
+    assert legend.GetTitleText() == (
+        "z\nred: high\nblue: low" if is_z else "probability\nred: patient\nblue: control"
+    )
+    window = foreground().GetDisplayNode().GetWindow()
+    assert window == (12 if is_z else 1) and ("is low (left upper parietal" in panel.ui.sentence.text) == is_z
 
     count = slicer.mrmlScene.GetNumberOfNodes()
     panel.choose("scan", "Demo control")
     panel.press("classify_button")
-    assert '"control" group' in panel.ui.sentence.text
+    assert '"control" group' in panel.ui.sentence.text and foreground().GetDisplayNode().GetWindow() == window
+    assert ("within normal limits" in panel.ui.sentence.text) == is_z
     assert np.linalg.norm(np.subtract(slice_offsets(), LESION)) < 14
     assert slicer.mrmlScene.GetNumberOfNodes() == count
     panel.choose("scan", "Demo patient")
@@ -51,26 +57,35 @@ def classify(panel):
 
 def explore(panel):
     ui = panel.ui
-    ui.rows.sortByColumn(1, qt.Qt.AscendingOrder)
-    values = panel.column(ui.rows.horizontalHeaderItem(1).text())
-    assert values == sorted(values)
+    headings = [ui.rows.horizontalHeaderItem(n).text() for n in range(ui.rows.columnCount)]
+    ui.rows.sortByColumn(headings.index("Evidence"), qt.Qt.DescendingOrder)
+    assert panel.column("Evidence") == sorted(panel.column("Evidence"), reverse=True)
     ui.rows.selectRow(0)
     assert np.allclose(slice_offsets(), [panel.column(axis)[0] for axis in "RAS"], atol=0.6)
 
     table = foreground().GetDisplayNode().GetColorNode().GetLookupTable()
     assert table.GetTableValue(128)[3] == 0 and table.GetTableValue(200)[3] == 1
-    ui.threshold.value, ui.opacity.value = 60, 40
+    ui.threshold.value, ui.opacity.value = 0.6 * ui.threshold.maximum, 40
     assert table.GetTableValue(200)[3] == 0
     assert slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")[0].GetForegroundOpacity() == 0.4
 
     module = panel.widget.moduleName
     panel.click("show_3d")
-    surface = slicer.util.arrayFromModelPoints(slicer.util.getNode(f"{module} evidence for"))
-    assert np.linalg.norm(surface.mean(axis=0) - LESION) < 14
+    surfaces = slicer.util.getNode(f"{foreground().GetName()} surfaces")
+    coloured = np.ptp(slicer.util.arrayFromModelPointData(surfaces, "colour"), axis=1) > 50
+    assert (
+        surfaces.GetDisplayVisibility() and slicer.util.arrayFromModelPoints(surfaces)[coloured, 0].max() < 0
+    )
+    assert all(view.GetOrientationMarkerType() for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"))
     panel.click("show_points")
     assert slicer.util.getNode(f"{module} strongest*").GetNumberOfControlPoints() == 30
     panel.click("show_3d")
     panel.click("show_points")
+    assert not surfaces.GetDisplayVisibility()
+
+    save_as(FOLDER / f"{module} page")
+    assert "Saved" in panel.press("page_button")
+    assert "<h1>Demo patient</h1>" in (FOLDER / f"{module} page.html").read_text("utf-8")
 
     panel.fill(export_folder=FOLDER / module)
     panel.press("export_button")
@@ -101,10 +116,14 @@ def batch(panel):
     panel.fill(
         batch_file=panel.parameters.table.replace("cohort.csv", "new_patient.nii.gz"), batch_output=out
     )
+    panel.ui.batch_report.checked = True
     panel.press("batch_button")
+    panel.ui.batch_report.checked = False
     assert panel.column("predicted") == ["patient"]
     assert sorted(file.name for file in out.iterdir()) == [
         "new_patient_map.nii.gz",
+        "new_patient_report.html",
+        *["new_patient_zmap.nii.gz"] * (panel.widget.moduleName == "BrainHMAX"),
         "predictions.csv",
         "run.json",
     ]
@@ -150,7 +169,10 @@ def hmax_train():
 def hmax_classify():
     panel = opened("BrainHMAX")
     seconds = classify(panel)
-    assert panel.column("region")[0] == "Upper_Parietal_L"
+    assert panel.column("Region")[0] == "Left upper parietal" and panel.column("L−R %")[0] < 0
+    panel.choose("shown_table", "BrainHMAX lobes")
+    assert panel.column("Region")[0] == "Left parietal lobe"
+    panel.choose("shown_table", "BrainHMAX regions")
     return seconds
 
 
@@ -213,7 +235,7 @@ def hmax_chance():
     assert foreground() is None and not slicer.util.getNodes("BrainHMAX group*")
     assert panel.column("Method") == ["Default method"]
     offered = [panel.ui.shown_map.nodeFromIndex(n).GetName() for n in range(panel.ui.shown_map.nodeCount())]
-    assert offered == ["BrainHMAX evidence"]
+    assert offered == ["BrainHMAX z-map", "BrainHMAX evidence"]
     panel.ui.shuffle.checked = False
 
 
@@ -261,9 +283,12 @@ def keypoints_classify():
 def keypoints_explore():
     panel = opened("KeypointKDE")
     assert panel.column("region")[0] == "Upper_Parietal_L"
-    assert panel.column("k")[0] > 0 and 0 < panel.column("p")[0] < 1
+    assert panel.column("Region")[-1].startswith("Baseline")
     explore(panel)
-    assert "Matched in: sim0" in panel.ui.row_details.text
+    panel.choose("shown_table", "KeypointKDE keypoints")
+    assert panel.column("k")[0] > 0 and 0 < panel.column("p")[0] < 1
+    panel.ui.rows.selectRow(0)
+    assert f"{panel.column('similar_in')[0]} (sim0" in panel.ui.row_details.text
 
 
 def keypoints_number():
