@@ -51,7 +51,10 @@ class Results:
 
     def in_scene(self, class_name: str) -> list[Node]:
         """Whoever's they are."""
-        return slicer.util.getNodesByClass(class_name, self._holder.GetScene())
+        scene = self._holder.GetScene()
+        return [
+            scene.GetNthNodeByClass(n, class_name) for n in range(scene.GetNumberOfNodesByClass(class_name))
+        ]
 
     def listed(self, class_name: str) -> list[Node]:
         return [node for node in self.in_scene(class_name) if node.GetAttribute(LISTED) == self.module]

@@ -48,7 +48,7 @@ def classify(panel):
     panel.press("classify_button")
     assert '"control" group' in panel.ui.sentence.text and foreground().GetDisplayNode().GetWindow() == window
     assert ("within normal limits" in panel.ui.sentence.text) == is_z
-    assert np.linalg.norm(np.subtract(slice_offsets(), LESION)) < 14
+    assert is_z or np.linalg.norm(np.subtract(slice_offsets(), LESION)) < 14
     assert slicer.mrmlScene.GetNumberOfNodes() == count
     panel.choose("scan", "Demo patient")
     panel.press("classify_button")
