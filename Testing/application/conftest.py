@@ -59,6 +59,7 @@ def launch(executable, display, tmp_path_factory):
         environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
         environment |= {f"XDG_{kind}_HOME": str(profile / kind) for kind in ("CONFIG", "CACHE", "DATA")}
         environment |= display | variables | {"SCENARIO_FOLDER": str(folder), "TMPDIR": str(folder / "tmp")}
+        environment["SLICER_BACKGROUND_THREAD_PRIORITY"] = "0"  # Otherwise a busy machine starves it.
         # A copy, so that nothing leads Slicer to the checkout.
         scripts = shutil.copytree(HERE / "scenarios", folder / "scenarios")
         code = f"import sys; sys.path.append({str(scripts)!r}); import {scenario}"
@@ -87,4 +88,6 @@ def installation(launch, tmp_path_factory):
 def restart(launch, installation):
     """Runs a scenario in Slicer with the extension installed."""
     installation["install"]
-    return lambda scenario, *options: launch(scenario, "--keep-temporary-settings", *options)
+    return lambda scenario, *options, **variables: launch(
+        scenario, "--keep-temporary-settings", *options, **variables
+    )

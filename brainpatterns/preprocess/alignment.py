@@ -123,7 +123,8 @@ def place(scan: Volume, reference: Reference, transform: np.ndarray | None = Non
         # Not turned for the user, because left and right may be wrong too and no fit can tell.
         raise MisfitError(
             f"{scan.name} lies upside down, back to front or on its side, so its orientation is recorded "
-            "wrongly. Correct its header, or give a transform that turns it onto the reference."
+            "wrongly. Its left and right may be wrong too, so do not just turn it: convert it again from the "
+            "scanner's own files."
         )
     if not fit.acceptable:
         raise MisfitError(_explain(scan.name, fit, by_user=transform is not None))

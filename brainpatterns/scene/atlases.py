@@ -9,17 +9,18 @@ import vtk
 from brainpatterns.errors import InputError
 from brainpatterns.geometry.volume import Volume
 from brainpatterns.scene.nodes import Node
-from brainpatterns.scene.volumes import placed, volume_of, voxels_of
+from brainpatterns.scene.volumes import placed, source_of, volume_of, voxels_of
 
 
 def atlas_of(node: Node) -> dict[str, Any]:
-    """The `labels`, the `names` that the scene gives them as pairs, and the `file` they came from."""
+    """The `labels`, the `names` that the scene gives them as pairs, and their `file` and `source`."""
     if node.IsA("vtkMRMLSegmentationNode"):
         labels, names = _segments(node)
     else:
         labels, names = volume_of(node), _colour_names(node)
     storage = node.GetStorageNode()
-    return {"labels": labels, "names": names, "file": storage.GetFileName() if storage else None}
+    file = storage.GetFileName() if storage else None
+    return {"labels": labels, "names": names, "file": file, "source": source_of(node)}
 
 
 def _colour_names(node: Node) -> list[tuple[int, str]]:

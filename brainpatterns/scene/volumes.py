@@ -1,5 +1,7 @@
 """Volume nodes to and from the engine's volumes."""
 
+from typing import Any
+
 import numpy as np
 import slicer
 import vtk
@@ -47,6 +49,21 @@ def volume_of(node: Node) -> Volume:
     to_ras = vtk.vtkMatrix4x4()
     node.GetIJKToRASMatrix(to_ras)
     return placed(node.GetImageData(), to_ras, node)
+
+
+def source_of(node: Node) -> dict[str, Any] | None:
+    """The file that a node was read from and its parent transforms, unless it has been changed since."""
+    storage = node.GetStorageNode()
+    if not (storage and storage.GetFileName()) or node.GetModifiedSinceRead():
+        return None
+    return {"file": storage.GetFileName(), "to_world": to_world(node.GetParentTransformNode())}
+
+
+def correct(node: Node, volume: Volume) -> None:
+    """Make a node show `volume`, under the transforms that it has."""
+    parent = node.GetParentTransformNode()
+    fill_volume(node, Volume(volume.array, np.linalg.inv(to_world(parent)) @ volume.affine))
+    node.SetAndObserveTransformNodeID(parent and parent.GetID())
 
 
 def put_volume(results: Results, role: str, title: str, volume: Volume, listed: bool = False) -> Node:

@@ -14,7 +14,8 @@ from brainpatterns.scene.batch import open_scan, sources_of
 from brainpatterns.scene.nodes import Node, Results, record_of
 from brainpatterns.scene.overlay import map_of
 from brainpatterns.scene.tables import rows_of
-from brainpatterns.scene.volumes import to_world, volume_of
+from brainpatterns.scene.views import fit_views
+from brainpatterns.scene.volumes import correct, source_of, to_world, volume_of
 from brainpatterns.ui.display import Display, breathe
 from brainpatterns.ui.jobs import Job, Values
 from brainpatterns.ui.parameters import items_in, path_in, phrases_in
@@ -285,10 +286,16 @@ class SharedLogic(ScriptedLoadableModuleLogic):
         )
 
     def _on_scan(self, task: str, apply: Callable[[Values], None], **more: Any) -> Job:
-        given = self.parameters
-        return self.job(
-            task, apply, predictor=self.predictor(), scan=volume_of(given.scan), by_hand=given.by_hand, **more
-        )
+        given, scan = self.parameters, self.parameters.scan
+
+        def show(result: Values) -> None:
+            if result["corrected"] and slicer.mrmlScene.IsNodePresent(scan):
+                correct(scan, result["corrected"])
+                fit_views()
+            apply(result)
+
+        arguments = {"scan": volume_of(scan), "source": source_of(scan), "by_hand": given.by_hand}
+        return self.job(task, show, predictor=self.predictor(), **arguments, **more)
 
 
 def _demo_folder() -> Path:

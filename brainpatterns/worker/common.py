@@ -19,9 +19,11 @@ from brainpatterns.preprocess.recipe import Reading
 from brainpatterns.text import listing
 from brainpatterns.worker.context import Context
 from brainpatterns.worker.loading import Values, predictor_of
+from brainpatterns.worker.nodes import as_its_file
 from brainpatterns.worker.replies import columns_summary, label_summary, map_reply, told
 
 _MOST_COLUMNS = 5
+_CORRECTED = "Slicer had not loaded the scan as its file states, so the volume in the scene was corrected."
 
 
 def demo(context: Context, folder: str, people: int) -> Values:
@@ -59,14 +61,23 @@ def classify(
     context: Context,
     predictor: Values,
     scan: api.Volume,
+    source: Values | None,
     by_hand: bool,
     covariates: list[str],
     page: str | None,
 ) -> Values:
-    transform = np.eye(4) if by_hand else None
-    return classified(
-        context, predictor_of(context, predictor), scan, transform, read_covariates(covariates), page=page
-    )
+    judge, transform = predictor_of(context, predictor), np.eye(4) if by_hand else None
+    corrected = _corrected(context, judge, scan, source)
+    reply = classified(context, judge, corrected or scan, transform, read_covariates(covariates), page=page)
+    reply["remarks"] += [_CORRECTED] if corrected else []
+    return reply | {"corrected": corrected}
+
+
+def _corrected(
+    context: Context, judge: Predictor, scan: api.Volume, source: Values | None
+) -> api.Volume | None:
+    frames = as_its_file(scan, source)
+    return frames and judge.recipe.read(frames, Reading.of(context.run))
 
 
 def classified(
@@ -105,12 +116,20 @@ def classified(
     }
 
 
-def align(context: Context, predictor: Values, scan: api.Volume, by_hand: bool) -> Values:
+def align(
+    context: Context, predictor: Values, scan: api.Volume, source: Values | None, by_hand: bool
+) -> Values:
     """The reference, and the scan aligned to it. A scan that is refused stays where it lies."""
     judge = predictor_of(context, predictor)
     if (reference := judge.recipe.reference) is None:
         raise api.InputError(f"This database has no reference image. Build it again with one ({REFERENCE}).")
-    reply = {"reference": reference.template, "aligned": scan, "to_reference": np.eye(4)}
+    scan = (corrected := _corrected(context, judge, scan, source)) or scan
+    reply = {
+        "reference": reference.template,
+        "aligned": scan,
+        "to_reference": np.eye(4),
+        "corrected": corrected,
+    }
     try:
         found = judge.recipe.prepare(scan, Reading.of(context.run, np.eye(4) if by_hand else None))
     except api.MisfitError as error:

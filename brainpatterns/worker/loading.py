@@ -13,6 +13,7 @@ from brainpatterns.io.storage import kind_of
 from brainpatterns.model.model import Predictor
 from brainpatterns.parallel.cache import digest
 from brainpatterns.worker.context import Context
+from brainpatterns.worker.nodes import as_its_file
 
 T = TypeVar("T")
 Values: TypeAlias = dict[str, Any]
@@ -53,11 +54,12 @@ def atlas_of(values: Values) -> api.Atlas:
 
     def read() -> api.Atlas:
         names = values["table"] or dict(values["names"]) or None
+        labels = as_its_file(values["labels"], values["source"]) or values["labels"]
         if names is None and values["file"]:
             with suppress(api.InputError, OSError):  # The node may have outlived its file.
                 if list(tables_beside(Path(values["file"]))):
-                    return api.read_atlas(values["labels"], api.read_atlas(values["file"]).names)
-        return api.read_atlas(values["labels"], names)
+                    return api.read_atlas(labels, api.read_atlas(values["file"]).names)
+        return api.read_atlas(labels, names)
 
     return _keep("atlas", _atlas_key(values), read)
 
