@@ -15,6 +15,8 @@ OWNER = "BrainPatterns.Owner"
 LISTED = "BrainPatterns.Listed"
 # On the reference's outline, which the slice views show for as long as it exists.
 OUTLINE = "BrainPatterns.Outline"
+# A map refers to these nodes of its own, which go when it does.
+COLOURS, SURFACES = "BrainPatterns.colours", "BrainPatterns.surfaces"
 _BACKGROUND = "BrainPatterns.background"
 _RECORD = "BrainPatterns.Record"
 
@@ -61,7 +63,9 @@ class Results:
 
     def remove(self, *nodes: Node | None) -> None:
         for node in filter(None, nodes):
+            parts = [node.GetNodeReference(role) for role in (COLOURS, SURFACES)]
             self._holder.GetScene().RemoveNode(node)
+            self.remove(*parts)
 
 
 def set_background(background: Node | None, *nodes: Node) -> None:

@@ -9,7 +9,7 @@ import slicer
 
 from brainpatterns.colours import Scale
 from brainpatterns.geometry.volume import Volume
-from brainpatterns.scene.nodes import OWNER, Node, Results, plain, set_background
+from brainpatterns.scene.nodes import COLOURS, Node, Results, plain, set_background
 from brainpatterns.scene.volumes import put_volume, volume_of
 
 LEGEND_PIXELS = 135
@@ -45,6 +45,7 @@ def put_map(
         colours = results.node(f"{role}.colours", "vtkMRMLColorTableNode", f"{title} colours")
         _recolour(colours, scale)
         display.SetAndObserveColorNodeID(colours.GetID())
+    node.SetNodeReferenceID(COLOURS, colours.GetID())
     node.SetAttribute(_CAPTION, json.dumps(asdict(caption)))
     return node
 
@@ -75,9 +76,7 @@ def set_floor(node: Node, floor: float) -> None:
     caption = caption_of(node)
     caption = replace(caption, scale=replace(caption.scale, floor=floor))
     node.SetAttribute(_CAPTION, json.dumps(asdict(caption)))
-    if (colours := node.GetDisplayNode().GetColorNode()).GetAttribute(
-        OWNER
-    ):  # The user may have chosen others.
+    if colours := node.GetNodeReference(COLOURS):
         _recolour(colours, caption.scale)
 
 

@@ -8,10 +8,9 @@ import vtk
 from vtk.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 
 from brainpatterns.geometry.projection import SurfaceView
-from brainpatterns.scene.nodes import Node, Results
+from brainpatterns.scene.nodes import SURFACES, Node, Results
 from brainpatterns.scene.overlay import caption_of
 
-_SURFACES = "BrainPatterns.surfaces"
 _LETTER_MM = 13.0
 
 
@@ -39,15 +38,15 @@ def put_surfaces(results: Results, role: str, node: Node, views: Sequence[Surfac
     model.SetAndObservePolyData(parts.GetOutput())
     model.CreateDefaultDisplayNodes()
     model.SetDisplayVisibility(False)
-    model.SetAttribute(_SURFACES, results.module)
-    node.SetNodeReferenceID(_SURFACES, model.GetID())
+    model.SetAttribute(SURFACES, results.module)
+    node.SetNodeReferenceID(SURFACES, model.GetID())
 
 
 def show_surfaces(results: Results, node: Node | None) -> None:
     """Show one map's surfaces in its present colours, and no others. With no map, hide the module's."""
-    shown = node and node.GetNodeReference(_SURFACES)
+    shown = node and node.GetNodeReference(SURFACES)
     for model in results.in_scene("vtkMRMLModelNode"):
-        if (owner := model.GetAttribute(_SURFACES)) and (shown or owner == results.module):
+        if (owner := model.GetAttribute(SURFACES)) and (shown or owner == results.module):
             model.SetDisplayVisibility(model is shown)
     if not (node and shown):
         return

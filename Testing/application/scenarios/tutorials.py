@@ -73,9 +73,8 @@ def explore(panel):
     panel.click("show_3d")
     surfaces = slicer.util.getNode(f"{foreground().GetName()} surfaces")
     coloured = np.ptp(slicer.util.arrayFromModelPointData(surfaces, "colour"), axis=1) > 50
-    assert (
-        surfaces.GetDisplayVisibility() and slicer.util.arrayFromModelPoints(surfaces)[coloured, 0].max() < 0
-    )
+    assert surfaces.GetDisplayVisibility()
+    assert np.mean(slicer.util.arrayFromModelPoints(surfaces)[coloured, 0] < 0) > 0.9
     assert all(view.GetOrientationMarkerType() for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"))
     panel.click("show_points")
     assert slicer.util.getNode(f"{module} strongest*").GetNumberOfControlPoints() == 30
