@@ -236,6 +236,12 @@ TRANSFORM = Option(
     "A linear transform to use in place of alignment.",
     metavar="FILE",
 )
+REPLACE = _switch(
+    "replace",
+    "--replace",
+    "Replace other results",
+    "Delete the folder's earlier results even if they are of other scans or another task, or were edited.",
+)
 
 # Studies
 FOLDS = _whole("folds", "--folds", "Folds", "For cross-validation, by person.", 10, 2, 100_000)

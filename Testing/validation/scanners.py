@@ -39,7 +39,7 @@ def half_database(ids):
 
 
 def batch(model, cohort, **options):
-    done = api.predict_batch(model, cohort, SCRATCH.name, maps=False, **options)
+    done = api.predict_batch(model, cohort, SCRATCH.name, maps=False, replace=True, **options)
     assert not done.log.failures, done.log.failures
     return done
 

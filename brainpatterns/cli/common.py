@@ -1,6 +1,7 @@
 """From parsed options to the engine's arguments, and the output that both methods share."""
 
 from argparse import Namespace
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -10,7 +11,8 @@ from brainpatterns.atlas.atlas import Atlas, read_atlas
 from brainpatterns.cohort.choice import LabelChoice
 from brainpatterns.cohort.covariates import read_covariates
 from brainpatterns.cohort.table import Cohort, gather_inputs, read_cohort
-from brainpatterns.errors import InputError
+from brainpatterns.io.output_file import Saved, check_target
+from brainpatterns.io.output_folder import filling
 from brainpatterns.options import for_command_line
 from brainpatterns.parallel import cache as store
 from brainpatterns.parallel.jobs import Run
@@ -20,11 +22,13 @@ from brainpatterns.progress import Log
 if TYPE_CHECKING:
     from brainpatterns.evaluation.findings import Findings
     from brainpatterns.evaluation.study import StudyOptions
+    from brainpatterns.keypoints.database import Database
     from brainpatterns.model.model import Model, Predictor
 
 T = TypeVar("T")
 
 _MOST_PRINTED = 10
+_READ = ("table", "model", "database", "source", "image", "atlas", "names", "reference", "test", "transform")
 
 
 class _Bars:
@@ -71,40 +75,33 @@ def atlas_of(options: Namespace) -> Atlas | None:
     return read_atlas(options.atlas, options.names) if options.atlas else None
 
 
-def study_of(options: Namespace) -> "StudyOptions":
-    from brainpatterns.evaluation.study import StudyOptions
-
-    check_output(options.out, is_folder=True)
-    return filled(StudyOptions, options, test=options.test and cohort_of(options, options.test))
+def inputs_of(options: Namespace) -> list[str | None]:
+    """The files that a command names to be read."""
+    return [*getattr(options, "inputs", ()), *(getattr(options, name, None) for name in _READ)]
 
 
-def check_output(out: str, *inputs: str | None, is_folder: bool = False) -> None:
-    """Refuse before the work, not after it, and never write over an input."""
-    path = Path(out)
-    if path.exists() and path.is_dir() != is_folder:
-        kinds = ("a file", "a folder") if is_folder else ("a folder", "a file")
-        raise InputError(f"{out} is {kinds[0]}, and --out needs the name of {kinds[1]}.")
-    if any(given and path.resolve() == Path(given).resolve() for given in inputs):
-        raise InputError(f"{out} is one of the inputs. Give --out another name.")
+def check_output(options: Namespace, saved: Saved) -> None:
+    """Refuse before the work, not after it."""
+    check_target(options.out, saved, inputs_of(options))
 
 
 def run_batch(predictor: "Predictor", options: Namespace, run: Run) -> Log:
     from brainpatterns.evaluation.batch import predict_batch
 
-    check_output(options.out, is_folder=True)
-    batch = predict_batch(
-        predictor,
-        gather_inputs(options.inputs, options.folder, **_table_options(options)),
-        options.out,
-        transform=options.transform and read_transform(options.transform),
-        covariates=read_covariates(options.covariates),
-        maps=options.maps,
-        tables=options.tables,
-        aligned=options.aligned,
-        report=options.report,
-        wording=for_command_line,
-        run=run,
-    )
+    with filling(options.out, options.replace, inputs_of(options)) as folder:
+        batch = predict_batch(
+            predictor,
+            gather_inputs(options.inputs, options.folder, **_table_options(options)),
+            folder,
+            transform=options.transform and read_transform(options.transform),
+            covariates=read_covariates(options.covariates),
+            maps=options.maps,
+            tables=options.tables,
+            aligned=options.aligned,
+            report=options.report,
+            wording=for_command_line,
+            run=run,
+        )
     if len(batch.sentences) <= _MOST_PRINTED:
         for id_, sentence in zip(batch.table["id"], batch.sentences, strict=True):
             print(f"{id_}: {sentence}")
@@ -114,17 +111,25 @@ def run_batch(predictor: "Predictor", options: Namespace, run: Run) -> Log:
     return batch.log
 
 
-def finish_study(findings: "Findings", out: str) -> Log:
+def run_study(
+    source: "Cohort | Database", evaluate: "Callable[[StudyOptions], Findings]", options: Namespace
+) -> Log:
+    from brainpatterns.evaluation.study import StudyOptions
+    from brainpatterns.evaluation.study_folder import claim_for_study, study_scans
     from brainpatterns.model.metrics import headline
 
-    findings.save(out, for_command_line)
+    study = filled(StudyOptions, options, test=options.test and cohort_of(options, options.test))
+    with filling(options.out, options.replace, inputs_of(options)) as folder:
+        claim_for_study(folder, study_scans(source, study), study)
+        findings = evaluate(study)
+        findings.save(folder, for_command_line)
     for name, own in findings.metrics["methods"].items():
         if name in findings.titles:
             print(f"{name}: {headline(own)}")
     if held_out := findings.study.held_out:
         for site, own in findings.metrics["subgroups"][held_out.name].items():
             print(f"{held_out.name} {site}, {own['scans']} scans: {headline(own)}")
-    print(f"Wrote {Path(out) / 'report.html'}")
+    print(f"Wrote {Path(options.out) / 'report.html'}")
     return Log(findings.log.notes + findings.metrics["warnings"], findings.log.failures)
 
 
@@ -138,7 +143,7 @@ def calibrate(options: Namespace) -> Log:
     from brainpatterns.model import calibrating
     from brainpatterns.model.loading import load_model
 
-    check_output(options.out, options.model, options.table)
+    check_output(options, Saved.MODEL)
     model, log = calibrating.calibrate(load_model(options.model), cohort_of(options), run=run_of(options))
     save_model(model, options.out)
     return log

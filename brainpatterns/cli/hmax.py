@@ -4,6 +4,7 @@ from argparse import Namespace
 
 from brainpatterns.cli import common
 from brainpatterns.errors import InputError
+from brainpatterns.io.output_file import Saved
 from brainpatterns.model.hmax_model import HmaxModel
 from brainpatterns.model.hmax_training import HmaxSettings, train_hmax
 from brainpatterns.model.loading import load_model
@@ -12,7 +13,7 @@ from brainpatterns.progress import Log
 
 
 def train(options: Namespace) -> Log:
-    common.check_output(options.out, options.table, options.atlas, options.reference)
+    common.check_output(options, Saved.MODEL)
     if options.label is None and not options.controls_only:
         raise InputError(f"Name the column to predict ({LABEL}), or use controls alone ({CONTROLS_ONLY}).")
     model, log = train_hmax(
@@ -34,14 +35,18 @@ def predict(options: Namespace) -> Log:
 def evaluate(options: Namespace) -> Log:
     from brainpatterns.evaluation.hmax import evaluate_hmax  # It brings scikit-learn, which is slow to load.
 
-    findings = evaluate_hmax(
-        common.cohort_of(options),
-        common.label_of(options),
-        common.atlas_of(options),
-        reference=options.reference,
-        settings=common.filled(HmaxSettings, options),
-        options=common.study_of(options),
-        other_regions=options.other_regions,
-        run=common.run_of(options),
+    cohort = common.cohort_of(options)
+    return common.run_study(
+        cohort,
+        lambda study: evaluate_hmax(
+            cohort,
+            common.label_of(options),
+            common.atlas_of(options),
+            reference=options.reference,
+            settings=common.filled(HmaxSettings, options),
+            options=study,
+            other_regions=options.other_regions,
+            run=common.run_of(options),
+        ),
+        options,
     )
-    return common.finish_study(findings, options.out)

@@ -5,6 +5,7 @@ from argparse import Namespace
 from brainpatterns.cli import common
 from brainpatterns.cohort.labels import has_column
 from brainpatterns.errors import InputError
+from brainpatterns.io.output_file import Saved
 from brainpatterns.io.reading import read_volume
 from brainpatterns.io.storage import kind_of
 from brainpatterns.keypoints.building import add_subjects, build_database, remove_subjects
@@ -23,7 +24,7 @@ _SETTLED = ("control", "threshold", "as_classes", "where", "adjust", "method", "
 
 
 def extract(options: Namespace) -> Log:
-    common.check_output(options.out, options.image)
+    common.check_output(options, Saved.KEY_FILE)
     volume = read_volume(options.image, average_frames=options.average_frames)
     keypoints = extract_keypoints(volume, threads=common.run_of(options).cores)
     write_key_file(options.out, keypoints, volume.grid)
@@ -32,7 +33,7 @@ def extract(options: Namespace) -> Log:
 
 
 def build(options: Namespace) -> Log:
-    common.check_output(options.out, options.table, options.reference)
+    common.check_output(options, Saved.DATABASE)
     database, log = build_database(
         common.cohort_of(options),
         reference=options.reference,
@@ -53,8 +54,9 @@ def add(options: Namespace) -> Log:
 
 
 def remove(options: Namespace) -> Log:
-    _save(remove_subjects(open_database(options.database), options.ids), options.database)
-    return Log()
+    database = remove_subjects(open_database(options.database), options.ids)
+    _save(database, options.database)
+    return Log(database.removal_notes)
 
 
 def info(options: Namespace) -> Log:
@@ -67,7 +69,7 @@ def info(options: Namespace) -> Log:
 
 
 def train(options: Namespace) -> Log:
-    common.check_output(options.out, options.database)
+    common.check_output(options, Saved.MODEL)
     settings, run = common.filled(KeypointSettings, options), common.run_of(options)
     model, log = train_keypoints(
         open_database(options.database), common.label_of(options), settings=settings, run=run
@@ -99,15 +101,19 @@ def evaluate(options: Namespace) -> Log:
         evaluate_keypoints,
     )  # It brings scikit-learn, which is slow to load.
 
-    findings = evaluate_keypoints(
-        open_database(options.database),
-        common.label_of(options),
-        atlas=common.atlas_of(options),
-        settings=common.filled(KeypointSettings, options),
-        options=common.study_of(options),
-        run=common.run_of(options),
+    database = open_database(options.database)
+    return common.run_study(
+        database,
+        lambda study: evaluate_keypoints(
+            database,
+            common.label_of(options),
+            atlas=common.atlas_of(options),
+            settings=common.filled(KeypointSettings, options),
+            options=study,
+            run=common.run_of(options),
+        ),
+        options,
     )
-    return common.finish_study(findings, options.out)
 
 
 def _model_of(options: Namespace) -> KeypointModel:

@@ -36,7 +36,7 @@ _POSITIONAL: dict[str, tuple[str, str | None, str]] = {
         "a keypoint database, which needs --label, or a model trained from one",
     ),
     "image": ("IMAGE", None, "a scan"),
-    "ids": ("ID", "+", "a subject of the database"),
+    "ids": ("ID", "+", "a scan or a person in the database"),
 }
 
 
@@ -50,7 +50,7 @@ def make_parser() -> ArgumentParser:
     parser.add_argument("--version", action="version", version=__version__)
     top = _Commands(parser.add_subparsers(required=True, metavar="COMMAND"), "common")
     demo = _Commands(top.parsers, "demo").add(
-        "demo", "simulate a cohort, run both methods and draw their maps", [], *_RUN
+        "demo", "simulate a cohort, run both methods and draw their maps", [], o.REPLACE, *_RUN
     )
     demo.add_argument("--out", default="brainpatterns-demo", metavar="DIR", help="default: %(default)s")
 
@@ -106,7 +106,7 @@ def make_parser() -> ArgumentParser:
         "evaluate", _EVALUATE, ["database"], *_KEYPOINTS, *_TABLE, *_STUDY, *_RUN, out="DIR", needs=o.LABEL
     )
     keys.add("add", "add a table's subjects to a database", ["database", "table"], *_TABLE, *_RUN)
-    keys.add("remove", "remove subjects from a database", ["database", "ids"])
+    keys.add("remove", "remove people, with all their scans, from a database", ["database", "ids"])
     keys.add("info", "list a database's size and label columns, and what it reveals", ["database"])
 
     top.add(
@@ -147,7 +147,7 @@ class _Commands:
             command.add_argument(argument, metavar=metavar, nargs=count, help=help_)
         if out:
             command.add_argument("--out", required=True, metavar=out, help="Where to write the result.")
-        for option in options:
+        for option in (*options, *[o.REPLACE] * (out == "DIR")):
             command.add_argument(option.flag, dest=option.name, required=option is needs, **_keywords(option))
         return command
 

@@ -1,6 +1,7 @@
 """Applying a predictor to many scans, with its files written, and testing it on those with a label."""
 
-from collections.abc import Callable, Mapping, Sequence
+import glob
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from brainpatterns.cohort.table import Cohort, gather_inputs
 from brainpatterns.errors import InputError
 from brainpatterns.io.atomic import replacing
 from brainpatterns.io.export import file_stems, write_json, write_table
+from brainpatterns.io.output_folder import Out, OutputFolder, filling
 from brainpatterns.io.reading import scan_id
 from brainpatterns.io.record import write_record
 from brainpatterns.io.writing import write_volume
@@ -30,6 +32,9 @@ from brainpatterns.progress import Log
 from brainpatterns.tables import Table
 from brainpatterns.text import caseless, listing
 
+_TASK = "predict"
+_TABLES = ("regions", "lobes", "templates", "keypoints")
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -37,7 +42,7 @@ class Batch:
 
     Examples
     --------
-    >>> list(api.predict_batch(model, [demo.patient], "out").table)[:4]
+    >>> list(api.predict_batch(model, [demo.patient], "patient").table)[:4]
     ['id', 'predicted', 'p_control', 'p_patient']
     """
 
@@ -63,7 +68,7 @@ class Batch:
 def predict_batch(
     predictor: Predictor,
     inputs: Sequence[str | Path] | Cohort,
-    out: str | Path,
+    out: Out,
     *,
     transform: np.ndarray | None = None,
     covariates: Mapping[str, object] | None = None,
@@ -71,6 +76,7 @@ def predict_batch(
     tables: bool = options.TABLES.default,
     aligned: bool = options.ALIGNED.default,
     report: bool = options.REPORT.default,
+    replace: bool = options.REPLACE.default,
     run: Run | None = None,
     wording: Callable[[str], str] = str,
 ) -> Batch:
@@ -78,22 +84,39 @@ def predict_batch(
 
     Writes predictions.csv and run.json to `out`, and for each scan its maps, tables, aligned copy and page
     if asked. `covariates` fills in those that a table does not give. `wording` is as for `write_report`.
+    The same scans' earlier results in `out` are replaced whole. Other scans' are refused, unless `replace`.
 
     Examples
     --------
     >>> api.predict_batch(model, [demo.control, demo.patient], "out").table["predicted"]
     ['control', 'patient']
     """
-    run, out = run or Run(), Path(out)
-    cohort = inputs if isinstance(inputs, Cohort) else gather_inputs(inputs)
+    cohort, given = (inputs, []) if isinstance(inputs, Cohort) else (gather_inputs(inputs), inputs)
+    files = _ScanFiles(predictor, maps, tables, aligned, report, run or Run(), wording)
+    with filling(out, replace) as folder:
+        scans = dict(zip(cohort.ids, map(Path, cohort.files), strict=True))
+        folder.claim(_TASK, scans, files.patterns(cohort), given)
+        return _predict_into(folder, files, cohort, transform, covariates or {})
+
+
+def _predict_into(
+    out: OutputFolder,
+    files: "_ScanFiles",
+    cohort: Cohort,
+    transform: np.ndarray | None,
+    covariates: Mapping[str, object],
+) -> Batch:
+    predictor, run = files.predictor, files.run
     log = Log(
         [predictor.label.description, *cohort.notes] if predictor.label.description else [*cohort.notes]
     )
-    stems, stated = file_stems(cohort.ids), predictor.accepted_covariates.stated(covariates or {})
+    stems, stated = file_stems(cohort.ids), predictor.accepted_covariates.stated(covariates)
     queries = _queries(
-        predictor, cohort, stated, Query(with_map=maps or report, with_tables=tables or report)
+        predictor,
+        cohort,
+        stated,
+        Query(with_map=files.maps or files.report, with_tables=files.tables or files.report),
     )
-    files = _ScanFiles(predictor, maps, tables, aligned, report, run, wording)
     records, verdicts, sentences, noted = {}, [], [], dict[str, list[str]]()
     outputs = np.full((len(cohort), max(len(predictor.label.classes), 1)), np.nan)
     for row, measured in enumerate(measure(predictor.measurer, cohort.files, run, transform)):
@@ -118,7 +141,7 @@ def predict_batch(
         first = next(iter(log.failures.values()))
         raise InputError(first if len(cohort) == 1 else f"None of the scans can be used. The first: {first}")
     log.notes += [f"{listing(ids)}: {note}" for note, ids in noted.items()]
-    if aligned and predictor.recipe.reference:
+    if files.aligned and predictor.recipe.reference:
         write_volume(predictor.recipe.reference.template, out / "reference.nii.gz")
     rows, metrics = list(records), None
     table = {name: [records[row][name] for row in rows] for name in records[rows[0]]}
@@ -132,13 +155,14 @@ def predict_batch(
     write_table(out / "predictions.csv", table)
     asked = {"covariates": stated, "transform": None if transform is None else np.asarray(transform).tolist()}
     asked |= {
-        "maps": maps,
-        "tables": tables,
-        "aligned": aligned,
-        "report": report,
+        "maps": files.maps,
+        "tables": files.tables,
+        "aligned": files.aligned,
+        "report": files.report,
         "average_frames": run.average_frames,
     }
-    write_record(out, "predict", model=predictor.record, settings=asked)
+    out.failed = log.failures
+    write_record(out, _TASK, model=predictor.record, settings=asked)
     return Batch(table, sentences, metrics, log)
 
 
@@ -153,6 +177,19 @@ class _ScanFiles:
     report: bool
     run: Run
     wording: Callable[[str], str]
+
+    def patterns(self, cohort: Cohort) -> Iterator[str]:
+        """Of every file that the batch may write."""
+        yield "predictions.csv"
+        if has_column(cohort.columns, self.predictor.label.name):
+            yield from ["metrics.json"] + ["estimates.svg"] * (not self.predictor.label.classes)
+        yield from ["reference.nii.gz"] * self.aligned
+        endings = ["map.nii.gz", "zmap.nii.gz"] * self.maps + [
+            f"{name}.csv" for name in _TABLES
+        ] * self.tables
+        endings += ["aligned.nii.gz"] * self.aligned + ["report.html"] * self.report
+        for stem in map(glob.escape, file_stems(cohort.ids)):
+            yield from (f"{stem}_{ending}" for ending in endings)
 
     def write(self, prediction: Prediction, scan: Path, stem: Path) -> None:
         volumes = {"map": prediction.map} | {each.name: each.volume for each in prediction.overlays}

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,10 +10,12 @@ from brainpatterns import __version__
 from brainpatterns.cohort.labels import Label, find_column
 from brainpatterns.colours import Scale
 from brainpatterns.evaluation.study import Study
+from brainpatterns.evaluation.study_folder import TASK, claim_for_study
 from brainpatterns.evaluation.subgroups import by_subgroup, subgroup_table
 from brainpatterns.geometry.volume import Volume
 from brainpatterns.io.atomic import replacing
 from brainpatterns.io.export import file_stems, write_json, write_table
+from brainpatterns.io.output_folder import Out, OutputFolder, Scans, filling
 from brainpatterns.io.record import write_record
 from brainpatterns.io.writing import write_volume
 from brainpatterns.model.maps import MapKind
@@ -59,6 +60,8 @@ class Findings:
         Tables whose first column is the horizontal axis.
     features
         Each subject's features, by kind, when they are to be exported.
+    scans
+        What the study was given, by which its folder tells a rerun from another study.
 
     Examples
     --------
@@ -88,6 +91,7 @@ class Findings:
     curves: dict[str, Table] = field(default_factory=dict)
     features: dict[str, np.ndarray] = field(default_factory=dict)
     metrics: dict[str, Any] = field(default_factory=dict)
+    scans: Scans = field(default_factory=dict)
 
     @property
     def method(self) -> str:
@@ -217,14 +221,20 @@ class Findings:
             "familiar": [self.familiar[row] for row in rows.tolist()],
         }
 
-    def save(self, out: str | Path, wording: Callable[[str], str] = str) -> None:
+    def save(self, out: Out, wording: Callable[[str], str] = str, *, replace: bool = False) -> None:
         """Write report.html, metrics.json, predictions.csv, run.json, the maps, tables and figures.
 
         `wording` renames the options that notes and warnings mention, for another interface than Python.
+        An earlier study of the same scans in `out` is replaced whole. Another is refused, unless `replace`.
         """
+        with filling(out, replace) as folder:
+            claim_for_study(folder, self.scans, self.study.options)
+            folder.failed = self.log.failures
+            self._write(folder, wording)
+
+    def _write(self, out: OutputFolder, wording: Callable[[str], str]) -> None:
         from brainpatterns.reports.study import write_study  # It brings matplotlib, which is slow to load.
 
-        out = Path(out)
         metrics = self.metrics | {name: [*map(wording, self.metrics[name])] for name in ("warnings", "notes")}
         for stem, (_, volume) in zip(file_stems([name for name, _ in self.maps]), self.maps, strict=True):
             write_volume(volume, out / f"group_{stem}_map.nii.gz")
@@ -234,5 +244,5 @@ class Findings:
             with replacing(out / "features.npz") as stream:
                 np.savez(stream, ids=np.array(self.study.sample.ids), **self.features)  # type: ignore[arg-type]
         write_json(out / "metrics.json", metrics)
-        write_record(out, "evaluate", **self.record)
-        write_study(out, self, metrics, {id_: wording(why) for id_, why in self.log.failures.items()})
+        write_record(out, TASK, **self.record)
+        write_study(out.staging, self, metrics, {id_: wording(why) for id_, why in self.log.failures.items()})

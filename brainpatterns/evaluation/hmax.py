@@ -16,6 +16,7 @@ from brainpatterns.evaluation.driver import TITLES, Baselines, Method, run_study
 from brainpatterns.evaluation.findings import Findings
 from brainpatterns.evaluation.paper_sets import compare_feature_sets
 from brainpatterns.evaluation.study import Study, StudyOptions, runs_paper, with_test_rows
+from brainpatterns.evaluation.study_folder import study_scans
 from brainpatterns.hmax.classifiers import fit_classifier
 from brainpatterns.hmax.features import LatticeFeatures, TemplateFeatures
 from brainpatterns.hmax.measuring import Extractor, HmaxMeasurer, OnLattice
@@ -74,7 +75,7 @@ def evaluate_hmax(
     )
     check_method(settings.method, wanted)
     check_regions(regions, other_regions)
-    rows = labelled_rows(wanted)
+    rows, scans = labelled_rows(wanted), study_scans(cohort, options)
     cohort, wanted = cohort.subset(rows), wanted.subset(rows)
     everyone, labels = _with_test_table(cohort, wanted, label, options, log)
     external = np.arange(len(everyone)) >= len(cohort)
@@ -119,7 +120,9 @@ def evaluate_hmax(
         measured=measured,
         progress=run.progress,
     )
-    return run_study(study, default, others, chosen, baselines, add_own, log, run.progress)
+    findings = run_study(study, default, others, chosen, baselines, add_own, log, run.progress)
+    findings.scans = scans
+    return findings
 
 
 def _with_test_table(

@@ -12,6 +12,7 @@ from brainpatterns.errors import InputError
 from brainpatterns.evaluation.driver import TITLES, Baselines, Method, cross_validate, run_study
 from brainpatterns.evaluation.findings import Findings
 from brainpatterns.evaluation.study import Study, StudyOptions, runs_paper, with_test_rows
+from brainpatterns.evaluation.study_folder import study_scans
 from brainpatterns.io.export import make_unique
 from brainpatterns.io.reading import VolumeSource
 from brainpatterns.keypoints.building import add_subjects
@@ -60,6 +61,7 @@ def evaluate_keypoints(
     settings, run, log = settings or KeypointSettings(), run or Run(), Log()
     options, own = (options or StudyOptions()).with_adjustment(settings.adjust), len(database)
     sample, regions = database_sample(database, label, settings, log), fitting_atlas(database.space, atlas)
+    scans = study_scans(database, options)
     if options.test is not None:
         test = as_cohort(options.test)
         database, added = add_subjects(
@@ -95,7 +97,9 @@ def evaluate_keypoints(
             _significant_keypoints(findings, database, regions, run)
 
     baselines = Baselines(space.thumbnails, database.thumbnails, regions) if space.thumbnails else None
-    return run_study(study, default, others, chosen, baselines, add_own, log, run.progress)
+    findings = run_study(study, default, others, chosen, baselines, add_own, log, run.progress)
+    findings.scans = scans
+    return findings
 
 
 def _quality(study: Study, outputs: np.ndarray) -> float:

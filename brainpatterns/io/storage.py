@@ -40,7 +40,7 @@ def save(
     """Write atomically. The `mappable` arrays are left uncompressed, to be mapped into memory."""
     header = {"kind": kind, "format": FORMAT_VERSION, "software": __version__, "arrays": sorted(arrays)}
     with (
-        replacing(path) as stream,
+        replacing(path, costly=True) as stream,
         zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as file,
     ):
         file.writestr(_MANIFEST, json.dumps(header | dict(manifest)))

@@ -61,7 +61,12 @@ def build_database(
         cohort = _with_only(cohort, [find_column(cohort.columns, name) for name in columns])
     space = space_for(cohort.files, reference, run, log)
     database = Database.assemble(space, _entries(space, cohort, 0, run, log), not columns)
-    return _with_people(_without_misfits(database, database, 0, run, log), log), log
+    database, averaged = (
+        _without_misfits(database, database, 0, run, log),
+        SampleScans(cohort.files, run).files,
+    )
+    outside = {id_ for id_, file in zip(cohort.ids, cohort.files, strict=True) if file not in averaged}
+    return _with_people(replace(database, outside_reference=sorted(outside & set(database.ids))), log), log
 
 
 def add_subjects(
@@ -87,22 +92,34 @@ def add_subjects(
     added = _entries(database.space, cohort, int(np.count_nonzero(database.copy_sizes)), run, log)
     entries = itertools.chain(database.entries(range(len(database))), added)
     grown = Database.assemble(database.space, entries, database.keeps_all_columns)
-    return _with_people(_without_misfits(grown, database, len(database), run, log), log), log
+    grown = _without_misfits(grown, database, len(database), run, log)
+    return _with_people(grown.following(database), log), log
 
 
 def remove_subjects(database: Database, ids: Sequence[str]) -> Database:
-    """A copy of the database without these subjects' keypoints, thumbnails and labels.
+    """A copy of the database without these people: all their scans' keypoints, thumbnails and cells.
+
+    Each is named by one scan's ID, or as the table named the person. The copy's `removal_notes` say which
+    scans went and what stays. Saving it empties the cache.
 
     Examples
     --------
     >>> len(api.remove_subjects(database, ["sim001", "sim002"]))
     30
     """
-    present = set(map(caseless, database.ids))
-    if unknown := [id_ for id_ in ids if caseless(id_) not in present]:
+    by_id = {caseless(id_): row for row, id_ in enumerate(database.ids)}
+    by_person = {person_key(person): row for row, person in enumerate(database.persons) if person}
+    rows = {id_: by_id.get(caseless(id_), by_person.get(person_key(id_), -1)) for id_ in ids}
+    if unknown := [id_ for id_, row in rows.items() if row < 0]:
         raise InputError(f"The database has no subject {listing(unknown)}. Check the IDs.")
-    leaving = set(map(caseless, ids))
-    staying = (row for row, id_ in enumerate(database.ids) if caseless(id_) not in leaving)
+    leaving = np.isin(database.people, database.people[list(rows.values())])
+    outside = set(database.outside_reference)
+    removed = {id_: id_ not in outside for id_ in itertools.compress(database.ids, leaving)}
+    return replace(_without(database, leaving).following(database), removed={**database.removed, **removed})
+
+
+def _without(database: Database, leaving: np.ndarray) -> Database:
+    staying = np.flatnonzero(~leaving).tolist()
     return Database.assemble(database.space, database.entries(staying), database.keeps_all_columns)
 
 
@@ -148,7 +165,7 @@ def _without_misfits(database: Database, known: Database, first: int, run: Run, 
             "database from the scans, which are aligned automatically, or align them before featExtract."
         )
     log.failures |= misfits
-    return remove_subjects(database, list(misfits)) if misfits else database
+    return _without(database, np.isin(database.ids, list(misfits))) if misfits else database
 
 
 def _with_people(database: Database, log: Log) -> Database:

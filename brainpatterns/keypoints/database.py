@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,12 +13,14 @@ from brainpatterns.cohort.people import named_people, people_codes, scans_of_peo
 from brainpatterns.cohort.table import Cohort
 from brainpatterns.errors import InputError
 from brainpatterns.io import storage
+from brainpatterns.io.output_file import Saved, check_target
+from brainpatterns.io.revision import Revisions
 from brainpatterns.io.storage import Arrays, arrays_of, nest, unnest
 from brainpatterns.keypoints.lattice import Lattice
 from brainpatterns.keypoints.neighbours import Index, Points, geometry_weight
 from brainpatterns.keypoints.sift.compact import COMPACT, FAINT
 from brainpatterns.keypoints.space import KeySpace, points_in
-from brainpatterns.parallel.cache import digest
+from brainpatterns.parallel.cache import cache_folder, digest, trim
 from brainpatterns.parallel.spool import Spool
 from brainpatterns.preprocess.quality import quality_row
 from brainpatterns.preprocess.recipe import Recipe
@@ -79,6 +81,12 @@ class Database:
         `same_brain`, if it has been worked out before.
     file
         The name of the file that it was read from, if it was.
+    revisions
+        How that file stood then. Changed copies share it.
+    removed
+        The IDs that `remove_subjects` has taken out since, and whether each may be part of the reference.
+    outside_reference
+        The IDs of the scans that are known to be no part of it.
 
     Examples
     --------
@@ -105,6 +113,9 @@ class Database:
     copy_sizes: np.ndarray
     known_brains: np.ndarray | None = None
     file: str | None = None
+    revisions: Revisions = field(default_factory=Revisions)
+    removed: Mapping[str, bool] = field(default_factory=dict)
+    outside_reference: Sequence[str] = ()
 
     @classmethod
     def assemble(cls, space: KeySpace, entries: Iterable[Entry], keeps_all_columns: bool) -> "Database":
@@ -140,6 +151,11 @@ class Database:
         by_subject: dict[str, Any] = {name: arrays[name] for name in _BY_SUBJECT}
         table = ids, persons, _as_columns(rows), keeps_all_columns
         return cls(space, *table, fingerprints, index, geometry_weight(index.points), **by_subject)
+
+    def following(self, earlier: "Database") -> "Database":
+        """As a changed copy of another, with what that knew of its file and its reference."""
+        outside = sorted(set(earlier.outside_reference) & set(self.ids))
+        return replace(self, revisions=earlier.revisions, removed=earlier.removed, outside_reference=outside)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -252,13 +268,44 @@ class Database:
             "them. To share it safely, train a model from it and share that."
         )
 
+    @property
+    def removal_notes(self) -> list[str]:
+        """What goes of the people who were `removed`, once it is saved, and what stays."""
+        if not self.removed:
+            return []
+        notes = [
+            f"Removed {listing(list(self.removed), len(self.removed))}: all their scans and cells. "
+            "Saving also empties this computer's cache."
+        ]
+        if self.space.from_scans and any(self.removed.values()):
+            notes.append(
+                "Their share of the reference, if any, stays. That is the mean of up to 12 scans, and cannot "
+                "be made anew from the database. To be rid of it, build the database again without them."
+            )
+        elif self.space.from_scans:
+            notes.append("They had no share in the reference.")
+        elif self.space.reference:
+            notes.append("The reference image stays. If it shows them, build again with another.")
+        return [*notes, "Earlier models, results and copies stay too, as do other computers' caches."]
+
     def save(self, path: str | Path) -> None:
-        manifest = {name: getattr(self, name) for name in (*_TABLE, "fingerprints", "weight")}
+        """Refuses if another run has changed the file since it was opened. See also `removal_notes`."""
+        manifest = {
+            name: getattr(self, name) for name in (*_TABLE, "fingerprints", "weight", "outside_reference")
+        }
         index, by_subject = self.index, {name: getattr(self, name) for name in _BY_SUBJECT}
         large = nest("points", arrays_of(index.points)) | {"subject": index.subject} | by_subject
         small = {"leaves": index.leaves, "boxes": index.boxes, "same_brain": self.same_brain}
         arrays = large | small | nest("reference", self.space.to_arrays())
-        storage.save(path, KIND, manifest | {"space": self.space.to_json()}, arrays, large)
+        check_target(path, Saved.DATABASE)
+        with self.revisions.saving(path):
+            storage.save(path, KIND, manifest | {"space": self.space.to_json()}, arrays, large)
+        # An entry does not say whose it is, and some mix many people, so all must go.
+        if self.removed and trim(0):
+            raise InputError(
+                f"{path} is saved, but the cache could not be emptied, and may still describe those who were "
+                f"removed. Delete {cache_folder()}."
+            )
 
 
 def open_database(path: str | Path) -> Database:
@@ -273,15 +320,23 @@ def open_database(path: str | Path) -> Database:
     >>> api.open_database("demo.bpkeys").ids[:2]
     ['sim001', 'sim002']
     """
+    revisions = Revisions()
+    revisions.note(path)
     with storage.opened(path, KIND) as (manifest, arrays):
         if manifest["format"] == 1:
             manifest, arrays = _from_format_1(manifest, dict(arrays))
         fields: dict[str, Any] = {name: arrays[name] for name in _BY_SUBJECT}
         fields |= {name: manifest[name] for name in (*_TABLE, "fingerprints", "weight")}
+        fields["outside_reference"] = manifest.get("outside_reference", ())
         space = KeySpace.from_stored(manifest["space"], unnest("reference", arrays))
         index = Index(points_in(arrays), arrays["subject"], arrays["leaves"], arrays["boxes"])
         return Database(
-            space, index=index, known_brains=arrays.get("same_brain"), file=Path(path).name, **fields
+            space,
+            index=index,
+            known_brains=arrays.get("same_brain"),
+            file=Path(path).name,
+            revisions=revisions,
+            **fields,
         )
 
 

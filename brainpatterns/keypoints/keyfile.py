@@ -9,6 +9,7 @@ from brainpatterns import __version__
 from brainpatterns.errors import InputError
 from brainpatterns.geometry.volume import Grid, apply_affine
 from brainpatterns.io.atomic import replacing
+from brainpatterns.io.output_file import KEY_SIGNATURE, Saved, check_target
 from brainpatterns.keypoints.keyformat import (
     COLUMN_NAMES,
     MAXIMUM_FLAG,
@@ -160,14 +161,15 @@ def write_key_file(path: str | Path, keypoints: Keypoints, grid: Grid) -> None:
         ]
     )
     header = (
-        f"# featExtract 1.1 format, written by BrainPatterns {__version__}",
+        f"{KEY_SIGNATURE} {__version__}",
         "# Extraction Voxel Resolution (ijk) : " + " ".join(str(length) for length in grid.shape),
         "# Extraction Voxel Size (mm)  (ijk) : " + " ".join(f"{size:f}" for size in grid.spacing),
         "# Feature Coordinate Space: voxels: " + " ".join(str(value) for value in np.eye(4).flat),
         f"Features: {len(rows)}",
         COLUMN_NAMES,
     )
-    with replacing(path) as stream:
+    check_target(path, Saved.KEY_FILE)
+    with replacing(path, costly=True) as stream:
         np.savetxt(stream, rows, ROW_FORMAT, header="\n".join(header), comments="")
 
 

@@ -14,6 +14,7 @@ from brainpatterns.colours import Scale
 from brainpatterns.errors import MisfitError
 from brainpatterns.geometry.volume import Grid
 from brainpatterns.io import storage
+from brainpatterns.io.output_file import Saved, check_target
 from brainpatterns.io.storage import Arrays
 from brainpatterns.learning.calibration import Calibration
 from brainpatterns.learning.estimator import Estimator, Terms
@@ -227,6 +228,7 @@ class Model:
         return storage.nest("estimator", self.estimator.to_arrays())
 
     def save(self, path: str | Path) -> None:
+        check_target(path, Saved.MODEL)
         storage.save(path, self.kind, *self.to_stored())
 
 

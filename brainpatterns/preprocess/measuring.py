@@ -183,6 +183,10 @@ class SampleScans(Sequence[Volume]):
     def __len__(self) -> int:
         return len(self._files)
 
+    @property
+    def files(self) -> list[VolumeSource]:
+        return self._files
+
     @overload
     def __getitem__(self, index: int) -> Volume: ...
     @overload

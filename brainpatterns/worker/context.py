@@ -1,8 +1,6 @@
 """What a task is given: a way to report, and a way to write that Cancel cannot leave half done."""
 
-import shutil
 import time
-import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,9 +8,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from brainpatterns.errors import InputError
+from brainpatterns.io.atomic import own_partials, real
 
+# Slicer imports this file at start-up, and the first task installs what these need.
 if TYPE_CHECKING:
+    from brainpatterns.io.output_file import Inputs, Saved
+    from brainpatterns.io.output_folder import OutputFolder
     from brainpatterns.parallel.jobs import Run
 
 _REPORT_SECONDS = 0.05
@@ -43,36 +44,23 @@ class Context:
         return Run(progress=self.progress, **self.run_options)
 
     @contextmanager
-    def staged_folder(self, folder: str | Path) -> Iterator[Path]:
-        """A hidden folder whose files move into `folder` once the block succeeds."""
-        folder = Path(folder)
-        existing = next(place for place in (folder, *folder.parents) if place.exists())
-        staging = existing / f".{uuid.uuid4().hex}.staging"
-        self.report({"leftover": (str(existing), staging.name)})
-        try:
-            with _writing(folder):
-                staging.mkdir()
-            yield staging
+    def staged_folder(
+        self, folder: str | Path, replace: bool = False, inputs: "Inputs" = ()
+    ) -> Iterator["OutputFolder"]:
+        """An output folder whose results arrive once the block succeeds, and not if it is cancelled."""
+        from brainpatterns.io.output_folder import OutputFolder
+
+        out = OutputFolder(folder, replace, inputs)
+        self.report({"leftover": (str(out.staging.parent), out.staging.name)})
+        with out.filled():
+            yield out
             self.progress("Saving")
-            with _writing(folder):
-                for file in [path for path in staging.rglob("*") if path.is_file()]:
-                    target = folder / file.relative_to(staging)
-                    target.parent.mkdir(parents=True, exist_ok=True)
-                    file.replace(target)
-        finally:
-            shutil.rmtree(staging, ignore_errors=True)
 
     @contextmanager
-    def staged_file(self, path: str) -> Iterator[Path]:
-        if Path(path).is_dir():
-            raise InputError(f"{path} is a folder. Give the name of a file to save as.")
-        with self.staged_folder(Path(path).parent) as staging:
-            yield staging / Path(path).name
+    def staged_file(self, path: str, saved: "Saved | None" = None, inputs: "Inputs" = ()) -> Iterator[Path]:
+        """Where to save a model, or else what is `saved`. Saving stages it in a hidden file beside that."""
+        from brainpatterns.io.output_file import Saved, check_target
 
-
-@contextmanager
-def _writing(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"Cannot write in {folder}: {error.strerror}. Choose another place.") from error
+        check_target(path, saved or Saved.MODEL, inputs)
+        self.report({"leftover": (str(real(path).parent), own_partials())})
+        yield Path(path)

@@ -4,6 +4,7 @@ from typing import Any
 
 from brainpatterns import api
 from brainpatterns.atlas.presets import PRESETS
+from brainpatterns.evaluation.study_folder import claim_for_study, study_scans
 from brainpatterns.options import for_panel
 from brainpatterns.worker.context import Context
 from brainpatterns.worker.loading import Values, atlas_of, predictor_of, release_files, study_of
@@ -28,15 +29,24 @@ def regions(context: Context, atlas: Values) -> Values:
 def train(context: Context, out: str, **training: Any) -> Values:
     with context.staged_file(out) as staged:
         model, log = api.train_hmax(**_arguments(context, **training))
-        model.save(staged)
+        context.progress("Saving")
         release_files()
+        model.save(staged)
     return told(f"Saved {out}. It looks in {len(model.space.regions)} regions.", log)
 
 
-def evaluate(context: Context, out: str, study: Values, other_regions: list[str], **training: Any) -> Values:
+def evaluate(
+    context: Context,
+    out: str,
+    study: Values,
+    other_regions: list[str],
+    replace: bool = False,
+    **training: Any,
+) -> Values:
     options = study_of(study, training["cohort"])
-    with context.staged_folder(out) as staging:
+    with context.staged_folder(out, replace, [training["cohort"]["table"], study.get("test")]) as staging:
         arguments = _arguments(context, **training)
+        claim_for_study(staging, study_scans(arguments["table"], options), options)
         findings = api.evaluate_hmax(**arguments, options=options, other_regions=other_regions)
         context.progress("Writing the report")
         findings.save(staging, for_panel)

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 
 from brainpatterns import api
+from brainpatterns.evaluation.study_folder import claim_for_study, study_scans
+from brainpatterns.io.output_file import Saved
 from brainpatterns.options import for_panel
 from brainpatterns.worker.context import Context
 from brainpatterns.worker.loading import Values, atlas_of, is_keypoint_model, release_files, study_of
@@ -42,6 +44,7 @@ def train(context: Context, out: str, predictor: Values) -> Values:
         model, log = api.train_keypoints(
             api.open_database(predictor["database"]), label, settings=settings, run=context.run
         )
+        context.progress("Saving")
         model.save(staged)
     return told(
         f"Saved {out}.\n{model.card}",
@@ -49,14 +52,18 @@ def train(context: Context, out: str, predictor: Values) -> Values:
     )
 
 
-def evaluate(context: Context, out: str, study: Values, cohort: Values, predictor: Values) -> Values:
-    with context.staged_folder(out) as staging:
+def evaluate(
+    context: Context, out: str, study: Values, cohort: Values, predictor: Values, replace: bool = False
+) -> Values:
+    database, options = api.open_database(predictor["database"]), study_of(study, cohort)
+    with context.staged_folder(out, replace, [predictor["database"], study.get("test")]) as staging:
+        claim_for_study(staging, study_scans(database, options), options)
         findings = api.evaluate_keypoints(
-            api.open_database(predictor["database"]),
+            database,
             api.LabelChoice(**predictor["label"]),
             atlas=predictor["atlas"] and atlas_of(predictor["atlas"]),
             settings=api.KeypointSettings(**predictor["settings"]),
-            options=study_of(study, cohort),
+            options=options,
             run=context.run,
         )
         context.progress("Writing the report")
@@ -66,15 +73,18 @@ def evaluate(context: Context, out: str, study: Values, cohort: Values, predicto
 
 def extract(context: Context, image: str, out: str) -> Values:
     volume = api.read_volume(image, average_frames=context.run.average_frames)
-    with context.staged_file(out) as staged:
+    with context.staged_file(out, Saved.KEY_FILE) as staged:
         keypoints = api.extract_keypoints(volume, threads=context.run.cores)
+        context.progress("Saving")
         api.write_key_file(staged, keypoints, volume.grid)
     return {"message": f"Wrote {len(keypoints)} keypoints to {out}."}
 
 
 def _save(context: Context, out: str, make: Callable[[], tuple[api.Database, api.Log]]) -> Values:
-    with context.staged_file(out) as staged:
+    with context.staged_file(out, Saved.DATABASE) as staged:
         database, log = make()
-        database.save(staged)
+        context.progress("Saving")
         release_files()
+        database.save(staged)
+    log.notes += database.removal_notes
     return told(f"Saved {out}. {database.summary} {database.disclosure}", log)
