@@ -44,7 +44,7 @@ def test_no_message_of_the_engine_spells_out_a_flag():
     files = [
         file
         for file in (ROOT / "brainpatterns").rglob("*.py")
-        if file.name not in ("options.py", "parser.py")
+        if file.name not in ("options.py", "parser.py", "packages.py")  # The last has pip's flags.
     ]
     assert [file.name for file in files if re.search(rf"({flags})\b", file.read_text(encoding="utf-8"))] == []
 

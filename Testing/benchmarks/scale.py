@@ -64,7 +64,7 @@ def scans():
     command("`--help`", "--help")
     command(
         "First `keypoints predict` for a label, 119 subjects",
-        "keypoints predict db --label age_group --out out",
+        "keypoints predict db --label age_group --replace --out out",
         DATA / "colin27" / "ch2bet.nii.gz",
     )
     scan = api.read_volume(t1.files[0])
@@ -77,8 +77,10 @@ def scans():
         files[name] = WORK / f"scan{number}.nii.gz"
         api.write_volume(api.Volume(resample(scan, grid).array.astype(np.int16), grid.affine), files[name])
     for name, file in files.items():
-        command(f"`hmax predict`, {name}", "hmax predict model --out out", file)
-        command(f"`keypoints predict`, {name}", "keypoints predict db --label age_group --out out", file)
+        command(f"`hmax predict`, {name}", "hmax predict model --replace --out out", file)
+        command(
+            f"`keypoints predict`, {name}", "keypoints predict db --label age_group --replace --out out", file
+        )
     command("`keypoints extract`, 512³", "keypoints extract --out large.key", files["512³"])
 
 
@@ -112,7 +114,7 @@ def keys():
         for title, scan in (("first query of a label", "IXI013-HH-1212"), ("later query", "IXI015-HH-1258")):
             command(
                 f"{count} subjects: {title}",
-                "keypoints predict db --label sex --tables --out out",
+                "keypoints predict db --label sex --tables --replace --out out",
                 DATA / "t1_mni" / f"{scan}.nii.gz",
             )
         command(f"{count} subjects: add one", "keypoints add db one.csv")
@@ -131,7 +133,7 @@ def cohorts():
     for count in (120, 1200):
         shutil.rmtree(WORK / "cache", ignore_errors=True)
         table = copies(pet, count, ".nii", noisy(pet))
-        for name, out in (("train", "model"), ("evaluate", "out")):
+        for name, out in (("train", "model"), ("evaluate", "out --replace")):
             command(
                 f"{count} scans: `hmax {name}`",
                 f"hmax {name} {table} --label group --out {out} --atlas",
@@ -139,7 +141,10 @@ def cohorts():
             )
         table = copies(t1, count, ".nii", noisy(t1))
         command(f"{count} scans: `keypoints build`", f"keypoints build {table} --out db")
-        command(f"{count} scans: `keypoints evaluate`", "keypoints evaluate db --label age_group --out out")
+        command(
+            f"{count} scans: `keypoints evaluate`",
+            "keypoints evaluate db --label age_group --replace --out out",
+        )
 
 
 if __name__ == "__main__":

@@ -299,9 +299,10 @@ class Database:
         arrays = large | small | nest("reference", self.space.to_arrays())
         check_target(path, Saved.DATABASE)
         with self.revisions.saving(path):
+            # A cache entry does not say whose it is, and some mix many people, so all must go.
+            still_cached = trim(0) if self.removed else 0
             storage.save(path, KIND, manifest | {"space": self.space.to_json()}, arrays, large)
-        # An entry does not say whose it is, and some mix many people, so all must go.
-        if self.removed and trim(0):
+        if still_cached:
             raise InputError(
                 f"{path} is saved, but the cache could not be emptied, and may still describe those who were "
                 f"removed. Delete {cache_folder()}."
