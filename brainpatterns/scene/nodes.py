@@ -49,8 +49,15 @@ class Results:
             yield node
             first += 1
 
+    def in_scene(self, class_name: str) -> list[Node]:
+        """Whoever's they are."""
+        scene = self._holder.GetScene()
+        return [
+            scene.GetNthNodeByClass(n, class_name) for n in range(scene.GetNumberOfNodesByClass(class_name))
+        ]
+
     def listed(self, class_name: str) -> list[Node]:
-        return [node for node in nodes_of(class_name) if node.GetAttribute(LISTED) == self.module]
+        return [node for node in self.in_scene(class_name) if node.GetAttribute(LISTED) == self.module]
 
     def remove(self, *nodes: Node | None) -> None:
         for node in filter(None, nodes):

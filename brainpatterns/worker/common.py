@@ -12,17 +12,18 @@ from brainpatterns.cohort.covariates import read_covariates
 from brainpatterns.cohort.people import named_people, scans_of_people
 from brainpatterns.io.export import file_stems, write_table
 from brainpatterns.io.record import write_record
-from brainpatterns.model.maps import MapKind
 from brainpatterns.model.model import Model, Predictor
-from brainpatterns.options import REFERENCE
+from brainpatterns.options import REFERENCE, for_panel
 from brainpatterns.parallel import cache
 from brainpatterns.preprocess.recipe import Reading
 from brainpatterns.text import listing
 from brainpatterns.worker.context import Context
 from brainpatterns.worker.loading import Values, predictor_of
-from brainpatterns.worker.replies import columns_summary, label_summary, reach, told
+from brainpatterns.worker.nodes import as_its_file
+from brainpatterns.worker.replies import columns_summary, label_summary, map_reply, told
 
 _MOST_COLUMNS = 5
+_CORRECTED = "Slicer had not loaded the scan as its file states, so the volume in the scene was corrected."
 
 
 def demo(context: Context, folder: str, people: int) -> Values:
@@ -57,10 +58,26 @@ def classes(context: Context, source: Values, label: Values) -> Values:
 
 
 def classify(
-    context: Context, predictor: Values, scan: api.Volume, by_hand: bool, covariates: list[str]
+    context: Context,
+    predictor: Values,
+    scan: api.Volume,
+    source: Values | None,
+    by_hand: bool,
+    covariates: list[str],
+    page: str | None,
 ) -> Values:
-    transform = np.eye(4) if by_hand else None
-    return classified(context, predictor_of(context, predictor), scan, transform, read_covariates(covariates))
+    judge, transform = predictor_of(context, predictor), np.eye(4) if by_hand else None
+    corrected = _corrected(context, judge, scan, source)
+    reply = classified(context, judge, corrected or scan, transform, read_covariates(covariates), page=page)
+    reply["remarks"] += [_CORRECTED] if corrected else []
+    return reply | {"corrected": corrected}
+
+
+def _corrected(
+    context: Context, judge: Predictor, scan: api.Volume, source: Values | None
+) -> api.Volume | None:
+    frames = as_its_file(scan, source)
+    return frames and judge.recipe.read(frames, Reading.of(context.run))
 
 
 def classified(
@@ -70,13 +87,18 @@ def classified(
     transform: np.ndarray | None,
     known: Mapping[str, object],
     subject: str = "",
+    page: str | None = None,
 ) -> Values:
     """Everything that a panel shows of one scan."""
     by_hand = transform is not None
     prediction = api.predict(
         judge, scan, transform=transform, covariates=known, subject=subject, run=context.run
     )
-    assert prediction.map is not None
+    if page:
+        context.progress("Drawing the page")
+        with context.staged_file(page) as staged:
+            api.write_report(prediction, judge, scan, staged, run=context.run, wording=for_panel)
+    template = judge.recipe.reference.template if judge.recipe.reference else None
     how = "by hand" if by_hand else "automatically" if prediction.placement.moved else "already"
     notes = [
         *prediction.notes,
@@ -85,22 +107,29 @@ def classified(
     ]
     return {
         "verdict": asdict(prediction.verdict),
-        "map": prediction.map,
-        "neutral": prediction.neutral,
-        "is_posterior": prediction.map_kind is MapKind.POSTERIOR,
+        "sentences": prediction.sentences,
+        "message": f"Saved {page}." if page else "",
+        "maps": [map_reply(each, template, prediction.placement.to_scan) for each in prediction.overlays],
         "record": {"model": judge.record, "settings": {"covariates": known, "by_hand": by_hand}},
-        "reach": reach([prediction.map], prediction.neutral),
         "tables": prediction.tables,
         "remarks": list(filter(None, notes)),
     }
 
 
-def align(context: Context, predictor: Values, scan: api.Volume, by_hand: bool) -> Values:
+def align(
+    context: Context, predictor: Values, scan: api.Volume, source: Values | None, by_hand: bool
+) -> Values:
     """The reference, and the scan aligned to it. A scan that is refused stays where it lies."""
     judge = predictor_of(context, predictor)
     if (reference := judge.recipe.reference) is None:
         raise api.InputError(f"This database has no reference image. Build it again with one ({REFERENCE}).")
-    reply = {"reference": reference.template, "aligned": scan, "to_reference": np.eye(4)}
+    scan = (corrected := _corrected(context, judge, scan, source)) or scan
+    reply = {
+        "reference": reference.template,
+        "aligned": scan,
+        "to_reference": np.eye(4),
+        "corrected": corrected,
+    }
     try:
         found = judge.recipe.prepare(scan, Reading.of(context.run, np.eye(4) if by_hand else None))
     except api.MisfitError as error:
