@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -145,6 +146,16 @@ def test_a_file_that_is_open_already_is_named_before_the_work(tmp_path, monkeypa
     open_in_excel(monkeypatch, tmp_path / "table")
     with pytest.raises(api.InputError, match=r"table cannot be replaced.*Excel"):
         fill(tmp_path, A, {"table": "new"}, meanwhile=pytest.fail)
+
+
+@pytest.mark.skipif(sys.platform != "win32", reason="Only Windows keeps an open file from being replaced.")
+def test_a_file_that_is_really_open_costs_neither_run(tmp_path):
+    fill(tmp_path, A, {"table": "old"})
+    with ExitStack() as excel, pytest.raises(api.InputError, match=r"Excel.*kept in"):
+        fill(
+            tmp_path, A, {"table": "new"}, meanwhile=lambda: excel.enter_context((tmp_path / "table").open())
+        )
+    assert sorted(held(tmp_path).values()) == ["new", "old"]
 
 
 @posix

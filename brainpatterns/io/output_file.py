@@ -28,8 +28,8 @@ class Saved(Enum):
         return str(kind_of(path)).endswith(f" {self.value}")
 
 
-def check_target(path: str | Path, saved: Saved, inputs: Inputs = ()) -> None:
-    """Only an empty file, or one of the same sort that is no input, may be replaced."""
+def check_target(path: str | Path, saved: Saved | None, inputs: Inputs = ()) -> None:
+    """An input is never replaced. What is `saved` replaces only its like, or an empty file."""
     path = Path(path)
     with writing(path):
         probe = partial_in(nearest_existing(real(path).parent))  # Better to learn it before the work.
@@ -41,7 +41,7 @@ def check_target(path: str | Path, saved: Saved, inputs: Inputs = ()) -> None:
             raise InputError(f"{path} is a folder. Give the name of a file to save as.")
         if identities([path]) & identities(inputs):
             raise InputError(f"{path} is one of the inputs. Save under another name.")
-        if not path.is_file() or (path.stat().st_size and not saved.is_at(path)):
+        if saved and (not path.is_file() or (path.stat().st_size and not saved.is_at(path))):
             raise InputError(
                 f"{path} exists, and is not a {saved.value} that BrainPatterns wrote. "
                 "Save under another name, or delete it first."

@@ -58,9 +58,9 @@ class Context:
 
     @contextmanager
     def staged_file(self, path: str, saved: "Saved | None" = None, inputs: "Inputs" = ()) -> Iterator[Path]:
-        """Where to save a model, or else what is `saved`. Saving stages it in a hidden file beside that."""
-        from brainpatterns.io.output_file import Saved, check_target
+        """Check where a file is to go, and have Cancel delete the hidden one in which saving stages it."""
+        from brainpatterns.io.output_file import check_target
 
-        check_target(path, saved or Saved.MODEL, inputs)
+        check_target(path, saved, inputs)
         self.report({"leftover": (str(real(path).parent), own_partials())})
         yield Path(path)

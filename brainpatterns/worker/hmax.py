@@ -5,6 +5,7 @@ from typing import Any
 from brainpatterns import api
 from brainpatterns.atlas.presets import PRESETS
 from brainpatterns.evaluation.study_folder import claim_for_study, study_scans
+from brainpatterns.io.output_file import Saved
 from brainpatterns.options import for_panel
 from brainpatterns.worker.context import Context
 from brainpatterns.worker.loading import Values, atlas_of, predictor_of, release_files, study_of
@@ -27,7 +28,7 @@ def regions(context: Context, atlas: Values) -> Values:
 
 
 def train(context: Context, out: str, **training: Any) -> Values:
-    with context.staged_file(out) as staged:
+    with context.staged_file(out, Saved.MODEL) as staged:
         model, log = api.train_hmax(**_arguments(context, **training))
         context.progress("Saving")
         release_files()

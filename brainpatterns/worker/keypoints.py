@@ -40,7 +40,7 @@ def remove(context: Context, database: str, ids: list[str]) -> Values:
 
 def train(context: Context, out: str, predictor: Values) -> Values:
     label, settings = api.LabelChoice(**predictor["label"]), api.KeypointSettings(**predictor["settings"])
-    with context.staged_file(out) as staged:
+    with context.staged_file(out, Saved.MODEL) as staged:
         model, log = api.train_keypoints(
             api.open_database(predictor["database"]), label, settings=settings, run=context.run
         )
