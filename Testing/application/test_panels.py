@@ -7,6 +7,7 @@ STEPS = {
         "the_scan_follows_the_views",
         "an_overlay_stays_with_its_scan",
         "an_atlas_or_a_map_is_not_the_scan",
+        "a_second_export_keeps_the_first",
         "the_map_menu_lists_only_maps",
         "a_refusal_clears_the_verdict",
         "a_batch_row_opens_its_person",

@@ -111,7 +111,7 @@ def _predict_into(
         [predictor.label.description, *cohort.notes] if predictor.label.description else [*cohort.notes]
     )
     stems, stated = file_stems(cohort.ids), predictor.accepted_covariates.stated(covariates)
-    queries = _queries(
+    queries = queries_for(
         predictor,
         cohort,
         stated,
@@ -211,7 +211,9 @@ class _ScanFiles:
             )
 
 
-def _queries(predictor: Predictor, cohort: Cohort, stated: Mapping[str, str], wanted: Query) -> list[Query]:
+def queries_for(
+    predictor: Predictor, cohort: Cohort, stated: Mapping[str, str], wanted: Query
+) -> list[Query]:
     """Refuses at once if no scan has the model's covariates."""
     cells = predictor.accepted_covariates.cells(cohort.columns, len(cohort))
     for covariate in predictor.covariates.each:

@@ -62,12 +62,16 @@ def map_of(node: Node) -> Volume:
 
 
 def peak_of(node: Node) -> np.ndarray | None:
-    """Where a map lies furthest from neutral, in the world's millimetres, unless it is clear there too."""
+    """Where a map is strongest in the colour that it has more of, in the world's mm, unless it is clear."""
     volume, scale = volume_of(node), caption_of(node).scale
     flat = volume.array.ravel(order="F")
-    index = max((flat.argmax(), flat.argmin()), key=lambda index: abs(flat[index] - scale.neutral))
-    if abs(flat[index] - scale.neutral) <= scale.floor:
+    below, above = (
+        np.count_nonzero(flat < scale.neutral - scale.floor),
+        np.count_nonzero(flat > scale.neutral + scale.floor),
+    )
+    if not (below or above):
         return None
+    index = flat.argmin() if below > above else flat.argmax()
     return volume.grid.to_world(np.unravel_index(index, volume.array.shape, order="F"))
 
 

@@ -10,7 +10,7 @@ from brainpatterns.scene.nodes import Node, is_scan
 from brainpatterns.scene.volumes import voxels_of
 
 # Of the files that a batch, a study or an export writes.
-_MAP_NAME = re.compile(r"(BrainHMAX|KeypointKDE) .*|.*_z?map\.nii\.gz|reference\.nii\.gz")
+_MAP_NAME = re.compile(r".*_z?map\.nii\.gz|reference\.nii\.gz")
 _FLAT_IN_AN_ATLAS = 0.6
 _LINES_SAMPLED = 32
 
@@ -27,7 +27,7 @@ def _is_written_map(node: Node) -> bool:
     if not (storage and storage.GetFileName()):
         return False
     file = Path(storage.GetFileName())
-    return bool(_MAP_NAME.fullmatch(file.name)) and file.with_name("run.json").is_file()
+    return bool(_MAP_NAME.fullmatch(file.name)) and any(file.parent.glob("*run.json"))
 
 
 def _is_atlas(node: Node) -> bool:

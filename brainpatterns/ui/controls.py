@@ -43,6 +43,7 @@ CONTROLS = {
     "group_maps_button": o.QUICK,
     "average_frames": o.AVERAGE_FRAMES,
     "already_aligned": o.ALREADY_ALIGNED,
+    "replace": o.REPLACE,
     "workers": o.WORKERS,
     "scheduler": o.SCHEDULER,
     "use_cache": o.CACHE,

@@ -11,9 +11,8 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 from brainpatterns.errors import InputError
 from brainpatterns.scene.atlases import atlas_of
 from brainpatterns.scene.batch import open_scan, sources_of
+from brainpatterns.scene.exporting import shown_result
 from brainpatterns.scene.nodes import Node, Results, record_of
-from brainpatterns.scene.overlay import map_of
-from brainpatterns.scene.tables import rows_of
 from brainpatterns.scene.views import fit_views
 from brainpatterns.scene.volumes import correct, source_of, to_world, volume_of
 from brainpatterns.ui.display import Display, breathe
@@ -171,6 +170,7 @@ class SharedLogic(ScriptedLoadableModuleLogic):
                 "covariates": phrases_in(given.batch_covariates),
                 "maps": given.batch_maps,
                 "tables": given.batch_tables,
+                "replace": self._replace_once(),
                 "report": given.batch_report,
                 "aligned": given.batch_aligned,
                 "transform": to_world(given.batch_transform) if given.batch_transform else None,
@@ -213,21 +213,15 @@ class SharedLogic(ScriptedLoadableModuleLogic):
         return path_in(self.parameters.calibrated_file, self.model_suffix)
 
     def export(self) -> Job:
-        """Write every map as NIfTI and every table as CSV, and what made them."""
-        listed = self.display.results.listed
-        tables = {node.GetName(): rows_of(node) for node in listed("vtkMRMLTableNode")}
-        results = [*listed("vtkMRMLScalarVolumeNode"), *listed("vtkMRMLTableNode")]
-        return self.job(
-            "common.export",
-            out=path_in(self.parameters.export_folder),
-            records={node.GetName(): record_of(node) for node in results},
-            maps={node.GetName(): map_of(node) for node in listed("vtkMRMLScalarVolumeNode")},
-            tables={
-                name: {heading: [row[heading] for row in rows] for heading in rows[0]}
-                for name, rows in tables.items()
-                if rows
-            },
-        )
+        """Write the shown result's maps as NIfTI and its tables as CSV, and what made them."""
+        result = shown_result(self.display.results, self.parameters.shown_map, self.parameters.shown_table)
+        out = path_in(self.parameters.export_folder)
+        return self.job("common.export", out=out, replace=self._replace_once(), **result)
+
+    def _replace_once(self) -> bool:
+        """A tick that stayed would cost the next folder's results unasked."""
+        asked, self.parameters.replace = self.parameters.replace, False
+        return asked
 
     def clear_cache(self) -> Job:
         return self.job("common.clear_cache")
@@ -282,7 +276,12 @@ class SharedLogic(ScriptedLoadableModuleLogic):
         }
         out = path_in(given.study_folder)
         return self.job(
-            task, lambda result: self.display.put_study(result), out=out, study=study, **arguments
+            task,
+            lambda result: self.display.put_study(result),
+            out=out,
+            study=study,
+            replace=self._replace_once(),
+            **arguments,
         )
 
     def _on_scan(self, task: str, apply: Callable[[Values], None], **more: Any) -> Job:

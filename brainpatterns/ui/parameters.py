@@ -70,6 +70,7 @@ class SharedParameters:
 
     average_frames: bool
     already_aligned: bool
+    replace: bool
     workers: Annotated[int, within(WORKERS)]
     scheduler: str
     use_cache: bool = CACHE.default

@@ -19,7 +19,7 @@ from brainpatterns.ui.scan_results import SHOWN
 from brainpatterns.ui.wording import set_text
 
 _MOST_ROWS = 200
-_NAME_LETTERS = 24
+_NAME_LETTERS = 28
 _SIMILAR = "similar_in"
 _MATCHES = "matches"  # too long for a cell, so it is shown under the table
 
@@ -83,7 +83,9 @@ class ResultSection:
         headings = [name for name in headings if any(row[name] != "" for row in self._rows)]
         readable = READABLE if "name" in headings else {}
         order = [*readable, _SIMILAR]  # The panel is too narrow to show every column.
-        headings.sort(key=lambda name: order.index(name) if name in order else len(order))
+        headings.sort(
+            key=lambda name: order.index(name) if name in order else len(order) + (name == "region")
+        )
         view.sortingEnabled = False
         view.clear()
         view.setRowCount(len(self._rows))

@@ -6,7 +6,7 @@ import numpy as np
 
 from brainpatterns import api
 from brainpatterns.cohort.covariates import read_covariates
-from brainpatterns.evaluation.batch import _queries
+from brainpatterns.evaluation.batch import queries_for
 from brainpatterns.keypoints.space import is_key_file
 from brainpatterns.model.result import Query
 from brainpatterns.options import for_panel
@@ -24,7 +24,7 @@ def classify(context: Context, predictor: Values, inputs: Values, out: str, opti
         done = api.predict_batch(judge, cohort, staging, run=context.run, wording=for_panel, **options)
     message = f"Classified {len(done.sentences)} of {len(cohort)} into {out}. {done.summary}".strip()
     own = judge.log.notes if isinstance(judge, api.KeypointClassifier) else []
-    queries = _queries(judge, cohort, judge.accepted_covariates.stated(options["covariates"]), Query())
+    queries = queries_for(judge, cohort, judge.accepted_covariates.stated(options["covariates"]), Query())
     rows = {
         query.name: {
             "file": file,

@@ -1,7 +1,8 @@
 """The tasks of both panels."""
 
+import dataclasses
+import glob
 from collections.abc import Mapping
-from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from brainpatterns.cohort.choice import choose
 from brainpatterns.cohort.covariates import read_covariates
 from brainpatterns.cohort.people import named_people, scans_of_people
 from brainpatterns.io.export import file_stems, write_table
+from brainpatterns.io.output_file import Saved
 from brainpatterns.io.record import write_record
 from brainpatterns.model.model import Model, Predictor
 from brainpatterns.options import REFERENCE, for_panel
@@ -27,9 +29,9 @@ _CORRECTED = "Slicer had not loaded the scan as its file states, so the volume i
 
 
 def demo(context: Context, folder: str, people: int) -> Values:
-    with context.staged_folder(folder) as staging:
+    with context.staged_folder(folder, replace=True) as staging:
         files = api.write_demo_cohort(staging, people, progress=context.progress)
-    return {name: Path(folder) / path.name for name, path in asdict(files).items()} | {
+    return {name: Path(folder) / path.name for name, path in dataclasses.asdict(files).items()} | {
         "message": f"Simulated {people} people. The patients lose signal in the left parietal lobe."
     }
 
@@ -49,7 +51,9 @@ def survey(context: Context, cohort: Values) -> Values:
 def classes(context: Context, source: Values, label: Values) -> Values:
     """The classes that a table's or database's label has after its split and filters."""
     rows = api.open_database(source["database"]) if "database" in source else api.read_cohort(**source)
-    found = choose(replace(api.LabelChoice(**label), control=None), rows.ids, rows.columns, api.Log())
+    found = choose(
+        dataclasses.replace(api.LabelChoice(**label), control=None), rows.ids, rows.columns, api.Log()
+    )
     return {
         "message": label_summary(found),
         "classes": found.classes,
@@ -106,7 +110,7 @@ def classified(
         *(judge.log.notes if isinstance(judge, api.KeypointClassifier) else [judge.label.description]),
     ]
     return {
-        "verdict": asdict(prediction.verdict),
+        "verdict": dataclasses.asdict(prediction.verdict),
         "sentences": prediction.sentences,
         "message": f"Saved {page}." if page else "",
         "maps": [map_reply(each, template, prediction.placement.to_scan) for each in prediction.overlays],
@@ -144,22 +148,34 @@ def align(
 def calibrate(context: Context, predictor: Values, cohort: Values, out: str) -> Values:
     model = predictor_of(context, predictor)
     assert isinstance(model, Model)
-    with context.staged_file(out) as staged:
+    with context.staged_file(out, Saved.MODEL, [predictor.get("model"), predictor.get("database")]) as staged:
         local, log = api.calibrate(model, api.read_cohort(**cohort), run=context.run)
         local.save(staged)
     return told(f"Saved {out}, and chose it. It is calibrated on {local.card.calibrated_on}.", log)
 
 
 def export(
-    context: Context, out: str, maps: dict[str, api.Volume], tables: Values, records: Values
+    context: Context,
+    out: str,
+    name: str,
+    scan: api.Volume | None,
+    maps: dict[str, api.Volume],
+    tables: Values,
+    record: Values,
+    replace: bool,
 ) -> Values:
-    with context.staged_folder(out) as staging:
-        for stem, volume in zip(file_stems(list(maps)), maps.values(), strict=True):
-            api.write_volume(volume, staging / f"{stem}.nii.gz")
-        for stem, table in zip(file_stems(list(tables)), tables.values(), strict=True):
-            write_table(staging / f"{stem}.csv", table)
-        write_record(staging, "export", results=records)
-    return {"message": f"Wrote {len(maps) + len(tables) + 1} files in {out}."}
+    """One result, in files that begin with its `name`, beside those of other names."""
+    (stem,), parts = file_stems([name]), file_stems([*maps, *tables])
+    files = [f"{stem}_{part}.{'nii.gz' if n < len(maps) else 'csv'}" for n, part in enumerate(parts)]
+    whose = cache.digest(scan.array.T if scan else record)[:16]
+    with context.staged_folder(out, replace) as folder:
+        folder.claim("export", {name: whose}, map(glob.escape, files), record=f"{stem}_run.json")
+        for file, volume in zip(files, maps.values(), strict=False):
+            api.write_volume(volume, folder / file)
+        for file, table in zip(files[len(maps) :], tables.values(), strict=True):
+            write_table(folder / file, table)
+        write_record(folder, "export", **record)
+    return {"message": f"Wrote {len(files) + 1} files that begin with “{stem}” in {out}."}
 
 
 def clear_cache(context: Context) -> Values:

@@ -79,7 +79,7 @@ def an_atlas_or_a_map_is_not_the_scan():
     panel.fill(export_folder=FOLDER / "export")
     panel.press("export_button")
     atlas = panel.parameters.atlas.GetStorageNode().GetFileName()
-    for file in (atlas, FOLDER / "export/BrainHMAX evidence.nii.gz"):
+    for file in (atlas, FOLDER / "export/Demo patient_BrainHMAX_map.nii.gz"):
         node = load(file)
         assert about(panel) == (*PATIENT[:2], node.GetName(), None), about(panel)
         slicer.mrmlScene.RemoveNode(node)
@@ -87,6 +87,22 @@ def an_atlas_or_a_map_is_not_the_scan():
     assert about(panel)[0] == "Demo patient"
     show("Demo patient")
     assert about(panel) == PATIENT, about(panel)
+
+
+def a_second_export_keeps_the_first():
+    panel, folder = Panel("BrainHMAX"), FOLDER / "export"
+    first = {file: file.read_bytes() for file in folder.iterdir()}
+    panel.choose("scan", control := slicer.util.getNode("Demo control"))
+    panel.press("classify_button")
+    panel.press("export_button")
+    assert len(list(folder.glob("Demo control_*"))) == len(first) == len(list(folder.iterdir())) / 2
+    control.SetName("Demo patient")  # a namesake
+    assert "other scans" in panel.press("export_button", fails=True)
+    assert all(file.read_bytes() == content for file, content in first.items())
+    panel.ui.replace.checked = True
+    panel.press("export_button")
+    assert not panel.ui.replace.checked
+    control.SetName("Demo control")
 
 
 def the_map_menu_lists_only_maps():
@@ -187,6 +203,7 @@ run(
     the_scan_follows_the_views,
     an_overlay_stays_with_its_scan,
     an_atlas_or_a_map_is_not_the_scan,
+    a_second_export_keeps_the_first,
     the_map_menu_lists_only_maps,
     a_refusal_clears_the_verdict,
     a_batch_row_opens_its_person,

@@ -88,9 +88,9 @@ def explore(panel):
 
     panel.fill(export_folder=FOLDER / module)
     panel.press("export_button")
-    assert (FOLDER / module / f"{module} evidence.nii.gz").is_file()
-    record = json.loads((FOLDER / module / "run.json").read_text())
-    assert record["results"][f"{module} evidence"]["model"]["card"]["people"] == 32
+    assert (FOLDER / module / f"Demo patient_{module}_map.nii.gz").is_file()
+    record = json.loads((FOLDER / module / f"Demo patient_{module}_run.json").read_text())
+    assert record["model"]["card"]["people"] == 32
 
 
 def study(panel):
