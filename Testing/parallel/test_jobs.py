@@ -1,7 +1,6 @@
 import os
 import shutil
 import time
-from pathlib import Path
 
 import distributed
 import numpy as np
@@ -98,18 +97,28 @@ def test_the_cache_goes_by_content_and_settings(own_cache, tmp_path):
     assert (len(measurer.seen), len(other.seen)) == (3, 1)
 
 
-def test_a_change_to_any_of_the_engines_files_is_a_new_key(monkeypatch):
-    hashed = []
-    monkeypatch.setattr(cache, "file_digest", hashed.extend)
-    cache.engine_digest.__wrapped__()
-    assert set(hashed) == set(Path(api.__file__).parent.rglob("*.py"))
+def test_a_change_to_any_of_the_engines_files_is_a_new_key_but_line_endings_are_not(monkeypatch, tmp_path):
+    monkeypatch.setattr(cache, "__file__", str(tmp_path / "parallel" / "cache.py"))
+    (tmp_path / "any").mkdir()
+    keys = []
+    for code in (b"a = 1\n", b"a = 1\r\n", b"a = 2\n"):
+        (tmp_path / "any" / "file.py").write_bytes(code)
+        keys.append(cache.engine_digest.__wrapped__())
+    assert keys[0] == keys[1] != keys[2]
 
 
-def test_a_damaged_entry_is_computed_again(own_cache):
-    cache.cached("key", lambda: {"a": np.arange(99)})
-    (entry,) = cache.cache_folder().iterdir()
-    entry.write_bytes(entry.read_bytes()[:200])
-    assert cache.cached("key", lambda: {"a": np.array(7)})["a"] == 7
+def test_an_entry_that_is_damaged_anywhere_is_computed_again(own_cache, monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda file: None)
+    cache.cached("other", lambda: {"a": np.array(1)})
+    (other,) = cache.cache_folder().iterdir()
+    cache.cached("key", lambda: {"a": np.arange(3), "b": np.array("text")})
+    (entry,) = set(cache.cache_folder().iterdir()) - {other}
+    good = entry.read_bytes()
+    flipped = [good[:n] + bytes([good[n] ^ 1 << n % 8]) + good[n + 1 :] for n in range(len(good))]
+    for damaged in (b"", good[:200], bytes(len(good)), other.read_bytes(), *flipped):
+        entry.write_bytes(damaged)
+        assert cache.cached("key", lambda: {"new": np.array(7)}) == {"new": 7}
+    assert cache.cached("key", pytest.fail) == {"new": 7}
 
 
 def test_trimming_drops_the_least_recently_used_and_nothing_else(own_cache):

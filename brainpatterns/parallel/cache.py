@@ -1,12 +1,13 @@
 """Finished work, kept on disk under a hash of everything that decided it."""
 
 import hashlib
+import io
 import os
-import zipfile
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import platformdirs
@@ -16,6 +17,7 @@ from brainpatterns.io.atomic import replacing
 from brainpatterns.io.storage import Arrays
 
 _DEFAULT_LIMIT_GB = 5.0
+_CHECKSUM_BYTES = 64
 
 
 def cache_folder() -> Path:
@@ -48,23 +50,36 @@ def file_digest(files: Iterable[Path]) -> str:
 def engine_digest() -> str:
     """Any change to the code may change results, whether or not the version number says so."""
     package = Path(__file__).parents[1]
-    return file_digest(sorted(package.rglob("*.py")))
+    # As text, so that a checkout on Windows agrees with a cluster on Linux.
+    return digest(
+        {file.relative_to(package).parts: file.read_text("utf-8") for file in package.rglob("[!.]*.py")}
+    )
 
 
 def cached(key: str, compute: Callable[[], Arrays]) -> Arrays:
     """The arrays kept under `key`, computed first if need be. A broken or full cache only costs time."""
     path = cache_folder() / f"{digest(engine_digest(), key)}.npz"
-    with suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), path.open("rb") as stream:
-        arrays = dict(np.load(stream))
-        os.utime(path)
-        return arrays
-    arrays = dict(compute())
+    with suppress(OSError):
+        entry = path.read_bytes()
+        content = entry[:-_CHECKSUM_BYTES]
+        if entry[-_CHECKSUM_BYTES:] == _checksum(path, content):
+            with suppress(OSError):  # A cache that cannot be written can still be read.
+                os.utime(path)
+            return dict(np.load(io.BytesIO(content)))
+    arrays: dict[str, Any] = dict(compute())
+    packed = io.BytesIO()
+    np.savez(packed, **arrays)
     with suppress(OSError, InputError):
         # Entries describe people's brains, so other users of the machine may not read them.
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with replacing(path) as stream:
-            np.savez(stream, **arrays)
+            stream.writelines([packed.getvalue(), _checksum(path, packed.getvalue())])
     return arrays
+
+
+def _checksum(path: Path, content: bytes) -> bytes:
+    """ZIP's own checksums leave out its index, where damage can lose or rename an array unnoticed."""
+    return digest(path.name, np.frombuffer(content, np.uint8)).encode()
 
 
 def size_limit() -> int:
