@@ -32,7 +32,7 @@ def test_hmax_commands(run, demo, tmp_path):
     cohort = (demo.table, "--atlas", demo.atlas)
     assert "taken as numbers" in run("hmax train --label loss --out m", *cohort).out
     assert "The estimated loss is" in run("hmax predict m --out o", demo.patient).out
-    assert (tmp_path / "o" / "predictions.csv").read_text().startswith("id,predicted,low,high,")
+    assert (tmp_path / "o" / "predictions.csv").read_text("utf-8-sig").startswith("id,predicted,low,high,")
     assert (tmp_path / "o" / "new_patient_map.nii.gz").exists()
     run("hmax train --controls-only --out m", *cohort)
     run("hmax predict m --out z --no-maps", demo.patient)

@@ -99,7 +99,7 @@ def test_a_study_at_chance_shows_no_map_and_no_region(tmp_path):
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "no better than chance" in page and "image/png" not in page and "Leading regions" not in page
     assert not any(volume.array.any() for _, volume in found.maps)
-    assert (tmp_path / "regions.csv").read_text().strip() == "region,evidence"
+    assert (tmp_path / "regions.csv").read_text("utf-8-sig").strip() == "region,evidence"
 
 
 def test_the_report_has_what_a_paper_needs(tmp_path):

@@ -28,7 +28,7 @@ def test_a_keypoint_study_writes_a_whole_report_in_which_text_stays_text(databas
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "<script" not in page
     assert all(source.startswith("data:") for source in re.findall(r'(?:src|href)="([^"]*)', page))
-    rows = list(csv.DictReader((tmp_path / "predictions.csv").read_text().splitlines()))
+    rows = list(csv.DictReader((tmp_path / "predictions.csv").read_text("utf-8-sig").splitlines()))
     assert [row["id"] for row in rows] == database.ids
     assert rows[1]["actual"] == f"'{MARKUP}"
     assert len(np.load(tmp_path / "features.npz")["density"]) == len(database)

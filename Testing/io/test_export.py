@@ -5,16 +5,24 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from brainpatterns import api
 from brainpatterns.io.export import file_stems, write_csv
 
 
 def test_text_is_never_a_formula_and_numbers_stay_numbers(tmp_path):
     row = ["=1+1", " @x", "-2+3", "-2.5", -3, np.float32(0.1), np.nan, None, "Zoë, 患者", "<=57"]
     write_csv(tmp_path / "a.csv", ["+h"], [row])
-    with (tmp_path / "a.csv").open(encoding="utf-8", newline="") as stream:
+    with (tmp_path / "a.csv").open(encoding="utf-8-sig", newline="") as stream:
         header, cells = csv.reader(stream)
     assert header == ["'+h"]
     assert cells == ["'=1+1", "' @x", "'-2+3", "-2.5", "-3", "0.1", "", "", "Zoë, 患者", "<=57"]
+
+
+def test_excel_is_told_the_encoding_and_our_reader_is_not_misled(tmp_path):
+    write_csv(tmp_path / "a.csv", ["id", "file"], [["Müller", "a.nii"]])
+    assert (tmp_path / "a.csv").read_bytes() == b"\xef\xbb\xbfid,file\r\nM\xc3\xbcller,a.nii\r\n"
+    (tmp_path / "a.nii").touch()
+    assert list(api.read_cohort(tmp_path / "a.csv").ids) == ["Müller"]
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):

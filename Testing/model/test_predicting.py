@@ -135,7 +135,7 @@ def test_a_batch_finishes_around_a_bad_scan_and_stays_in_its_folder(predictor, d
     batch = api.predict_batch(predictor, [tmp_path / "table.csv"], out, tables=True, aligned=True)
     assert list(batch.log.failures) == ["broken"]
     assert (batch.metrics["scans"], batch.metrics["auc"]) == (2, 1)
-    rows = list(csv.reader((out / "predictions.csv").read_text().splitlines()))
+    rows = list(csv.reader((out / "predictions.csv").read_text("utf-8-sig").splitlines()))
     assert rows[0][:4] == ["id", "predicted", "p_control", "p_patient"]
     assert [row[:2] for row in rows[1:]] == [["../../up", "patient"], ["'=1+1", "control"]]
     written = [path for name in ("*_map.nii.gz", "*_aligned.nii.gz") for path in tmp_path.rglob(name)]

@@ -29,7 +29,8 @@ def write_csv(path: str | Path, header: Sequence[str], rows: Iterable[Iterable[o
     writer.writerow(map(_cell, header))
     writer.writerows(map(_cell, row) for row in rows)
     with replacing(path) as stream:
-        stream.write(text.getvalue().encode(errors="replace"))
+        # Without the byte-order mark, Excel shows Müller as MÃ¼ller.
+        stream.write(text.getvalue().encode("utf-8-sig", errors="replace"))
 
 
 def _cell(value: object) -> str:

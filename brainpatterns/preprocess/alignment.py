@@ -186,11 +186,13 @@ def read_transform(path: str | Path) -> np.ndarray:
     """
     import SimpleITK as sitk  # slow to import, and aligned scans never need it
 
+    from brainpatterns.io.itk import itk_name
+
     path = Path(path)
     if not path.is_file():
         raise InputError(f"The transform {path} does not exist. Check the path.")
     try:
-        transform = sitk.ReadTransform(str(path))
+        transform = sitk.ReadTransform(itk_name(path))
     except RuntimeError as error:
         raise InputError(
             f"{path.name} is not a transform file that can be read. Save a linear transform from Slicer "
