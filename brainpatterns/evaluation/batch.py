@@ -14,6 +14,7 @@ from brainpatterns.cohort.people import named_people
 from brainpatterns.cohort.table import Cohort, gather_inputs
 from brainpatterns.errors import InputError
 from brainpatterns.io.atomic import replacing
+from brainpatterns.io.checks import too_large, working_on
 from brainpatterns.io.export import file_stems, write_json, write_table
 from brainpatterns.io.reading import scan_id
 from brainpatterns.io.record import write_record
@@ -101,12 +102,16 @@ def predict_batch(
         try:
             if isinstance(measured, InputError):
                 raise measured
-            with threadpool_limits(1):
+            with threadpool_limits(1), working_on(str(file)):
                 prediction = predictor.explain(measured, queries[row])
         except InputError as error:
             log.failures[id_] = str(error)
             continue
-        files.write(prediction, file, out / stems[row])
+        try:
+            files.write(prediction, file, out / stems[row])
+        except MemoryError:  # Its maps are as large as the scan.
+            log.failures[id_] = str(too_large(str(file)))
+            continue
         for note in prediction.notes:
             noted.setdefault(note, []).append(id_)
         records[row] = {"id": id_} | _row(prediction)

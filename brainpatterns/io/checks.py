@@ -1,7 +1,10 @@
 """Refusals shared by every image format. None of them needs the voxels."""
 
+import errno
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +14,20 @@ from brainpatterns.errors import InputError
 
 MAX_VOXELS = 2_000_000_000
 MAX_EXTENT_MM = 3000
+USE_LESS_MEMORY = "Crop the scan or resample it to about 1 mm, or use a computer with more memory."
+
+# SimpleITK raises RuntimeError for everything. These are the words of ITK, of C++ and of the NRRD library.
+_ITK_OUT_OF_MEMORY = re.compile(r"Failed to allocate memory|bad[_ ]alloc|calloc\(.*\) failed")
+_BAD_NAME_OR_RIGHTS = (
+    errno.ENOENT,
+    errno.ENOTDIR,
+    errno.EISDIR,
+    errno.ENAMETOOLONG,
+    errno.ELOOP,
+    errno.EACCES,
+    errno.EPERM,
+    errno.EINVAL,
+)
 
 
 def check_header(
@@ -71,11 +88,47 @@ def no_orientation(name: str, cause: str) -> InputError:
     )
 
 
-def cannot_read(path: Path, error: OSError) -> InputError:
-    return InputError(f"Cannot read {path}: {error.strerror}. Check the name and permissions.")
+def cannot_read(path: Path | str, error: OSError) -> InputError:
+    remedy = (
+        "Check the name and permissions."
+        if error.errno in _BAD_NAME_OR_RIGHTS
+        else "Check its disk or network drive, and try again."
+    )
+    return InputError(f"Cannot read {path}: {error.strerror or str(error) or 'no answer'}. {remedy}")
 
 
 def damaged(name: str, cause: object) -> InputError:
     # ITK puts source paths on the first lines of a message, and the cause on the last.
     last_line = str(cause).strip().rpartition("\n")[2]
     return InputError(f"{name} is truncated or damaged ({last_line}). Copy or export it again.")
+
+
+def too_large(name: str) -> InputError:
+    return InputError(f"{name} is too large for the memory that is free. {USE_LESS_MEMORY}")
+
+
+def machine_fault(name: str, error: Exception) -> InputError | None:
+    """The refusal for an error that is the fault of the memory or the drive, and not of the file."""
+    if (
+        isinstance(error, MemoryError)
+        or (isinstance(error, OSError) and error.errno == errno.ENOMEM)
+        or (isinstance(error, RuntimeError) and _ITK_OUT_OF_MEMORY.search(str(error)))
+    ):
+        return too_large(name)
+    # Parsers raise OSError too: with no number, or with EINVAL for seeking where a damaged header points.
+    if isinstance(error, TimeoutError) or (
+        isinstance(error, OSError) and error.errno not in (None, errno.EINVAL)
+    ):
+        return cannot_read(name, error)
+    return None
+
+
+@contextmanager
+def working_on(name: str) -> Iterator[None]:
+    """Let a lack of memory or a failing drive cost only the scan at hand."""
+    try:
+        yield
+    except Exception as error:
+        if refusal := machine_fault(name, error):
+            raise refusal from error
+        raise

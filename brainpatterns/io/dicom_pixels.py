@@ -13,6 +13,7 @@ from pydicom.uid import (
 )
 
 from brainpatterns.errors import InputError
+from brainpatterns.io.checks import machine_fault
 from brainpatterns.io.dicom_series import Header
 
 _ITEM_TAG = b"\xfe\xff\x00\xe0"
@@ -43,7 +44,7 @@ def stored_pixels(tags: FileDataset, header: Header) -> np.ndarray:
         is_plain = syntax.is_transfer_syntax and not syntax.is_compressed
         pixels = tags.pixel_array if is_plain else _decompressed(tags)
     except RuntimeError as error:
-        raise InputError(
+        raise machine_fault(str(header.path), error) or InputError(
             f"{header.path} has pixels that cannot be decoded ({syntax.name}). "
             "Export the series again without compression."
         ) from error

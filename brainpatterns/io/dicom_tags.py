@@ -9,7 +9,7 @@ import numpy as np
 from pydicom.dataset import Dataset
 
 from brainpatterns.errors import InputError
-from brainpatterns.io.checks import cannot_read, damaged
+from brainpatterns.io.checks import damaged, machine_fault
 
 EXPORT_AGAIN = "Export the series again, or convert it to NIfTI with Slicer or dcm2niix."
 # Fewer are a localizer, which has up to three.
@@ -26,9 +26,7 @@ def parsing(path: Path) -> Iterator[None]:
     except (InputError, MemoryError):
         raise
     except Exception as error:
-        if isinstance(error, OSError) and error.errno:
-            raise cannot_read(path, error) from error
-        raise damaged(str(path), error) from error
+        raise machine_fault(str(path), error) or damaged(str(path), error) from error
 
 
 def values(dataset: Dataset, keyword: str) -> list[Any]:

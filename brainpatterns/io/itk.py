@@ -12,7 +12,14 @@ import SimpleITK as sitk
 
 from brainpatterns.errors import InputError
 from brainpatterns.geometry.volume import Volume
-from brainpatterns.io.checks import cannot_read, check_header, damaged, no_orientation, not_scalar
+from brainpatterns.io.checks import (
+    cannot_read,
+    check_header,
+    damaged,
+    machine_fault,
+    no_orientation,
+    not_scalar,
+)
 
 _MAX_HEADER_BYTES = 1 << 24
 
@@ -61,7 +68,7 @@ def read_with_itk(
     except RuntimeError as error:
         # For MetaImage, ITK gives only the C library's last error, which is often "Success".
         cause = "its header or voxels cannot be read" if image_io == "MetaImageIO" else error
-        raise damaged(path.name, cause) from error
+        raise machine_fault(path.name, error) or damaged(path.name, cause) from error
     # Whether a list of one gets an axis of its own depends on SimpleITK's version.
     array = sitk.GetArrayFromImage(image).reshape(*image.GetSize()[::-1], -1)
     return Volume(np.moveaxis(array.T, 0, -1), affine, path.name)

@@ -12,7 +12,7 @@ from nibabel.volumeutils import array_from_file
 
 from brainpatterns.errors import InputError
 from brainpatterns.geometry.volume import Volume
-from brainpatterns.io.checks import check_header, damaged, no_orientation, not_scalar
+from brainpatterns.io.checks import check_header, damaged, machine_fault, no_orientation, not_scalar
 from brainpatterns.io.nifti_forms import check_forms, load, mm_per_unit
 from brainpatterns.io.scan_files import is_scan
 
@@ -49,7 +49,7 @@ def read_image(image: Any, allow_frames: bool, name: str = "") -> Volume:
         proxy: Any = image.dataobj
         check_header(name, [int(n) for n in image.shape], proxy.dtype, affine, allow_frames)
         return Volume(_voxels(proxy), affine, name)
-    except (InputError, MemoryError):
+    except InputError:
         raise
     except Exception as error:
         raise _unreadable(name, error) from error
@@ -75,7 +75,7 @@ def _not_an_image(name: str) -> InputError:
 def _unreadable(name: str, error: Exception) -> InputError:
     if isinstance(error, FileNotFoundError):
         return InputError(f"{name} lacks the other half of its pair. Keep the .hdr and .img files together.")
-    return damaged(name, error)
+    return machine_fault(name, error) or damaged(name, error)
 
 
 def _affine(image: Any, name: str) -> np.ndarray:

@@ -7,14 +7,14 @@ import numpy as np
 
 from brainpatterns.errors import InputError
 from brainpatterns.geometry.volume import Volume
-from brainpatterns.io.checks import cannot_read, check_header
+from brainpatterns.io.checks import cannot_read, check_header, working_on
 from brainpatterns.io.other_formats import check_format
 from brainpatterns.io.scan_files import is_dicom, is_metaimage, is_nrrd, is_scan, scan_id, with_partners
 
 if TYPE_CHECKING:
     from nibabel.filebasedimages import FileBasedImage
 
-__all__ = ["VolumeSource", "is_scan", "read_frames", "read_volume", "scan_id", "source_files"]
+__all__ = ["VolumeSource", "is_scan", "read_frames", "read_volume", "scan_id", "source_files", "source_name"]
 
 VolumeSource: TypeAlias = Union[str, Path, Volume, "FileBasedImage"]
 
@@ -35,7 +35,16 @@ def read_volume(source: VolumeSource, *, average_frames: bool = False) -> Volume
     >>> api.read_volume(demo.patient).array.shape
     (73, 87, 67)
     """
-    stored = read_frames(source, allow_frames=average_frames)
+    with working_on(source_name(source)):
+        return _mean_frame(read_frames(source, allow_frames=average_frames))
+
+
+def source_name(source: VolumeSource) -> str:
+    """What a message calls a scan that may not have been read."""
+    return str(source) if isinstance(source, str | Path) else getattr(source, "name", "the image")
+
+
+def _mean_frame(stored: Volume) -> Volume:
     frames = np.moveaxis(stored.array, 3, 0)
     array = _finite_float32(frames[0], stored.name)
     if len(frames) > 1:
@@ -55,7 +64,8 @@ def read_frames(source: VolumeSource, *, allow_frames: bool) -> Volume:
         volume = Volume(np.asarray(source.array), np.array(source.affine, dtype=np.float64), source.name)
         check_header(volume.name, volume.array.shape, volume.array.dtype, volume.affine, allow_frames)
     elif isinstance(source, str | Path):
-        volume = _read_path(Path(source), allow_frames)
+        with working_on(str(source)):
+            volume = _read_path(Path(source), allow_frames)
     else:
         from brainpatterns.io.nifti import read_image
 
@@ -68,6 +78,7 @@ def source_files(path: str | Path) -> list[Path]:
     path = Path(path)
     if not path.exists():
         return [path]
+    _check_ordinary(path)
     # The readers are imported on need: they bring pydicom or SimpleITK, which are slow to load.
     if is_dicom(path):
         from brainpatterns.io.dicom import series_files
@@ -84,13 +95,26 @@ def source_files(path: str | Path) -> list[Path]:
     return with_partners(path)
 
 
+def _check_ordinary(path: Path) -> None:
+    """Reading a pipe or a device might never end."""
+    if not (path.is_file() or path.is_dir()):
+        raise InputError(f"{path} is a pipe or a device. Save the scan as a file, and name that.")
+
+
 def _read_path(path: Path, allow_frames: bool) -> Volume:
     try:
         path.stat()
+        # Later, a failure to read would pass for damage, or for a folder with no scan.
+        if path.is_dir():
+            next(path.iterdir(), None)
+        elif path.is_file():
+            with path.open("rb") as stream:
+                stream.read(1)
     except (FileNotFoundError, NotADirectoryError, ValueError) as error:
         raise InputError(f"{path} does not exist. Check the name and the folder.") from error
     except OSError as error:
         raise cannot_read(path, error) from error
+    _check_ordinary(path)
     if is_dicom(path):
         from brainpatterns.io.dicom import read_series
 

@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from brainpatterns.errors import InputError
 from brainpatterns.geometry.volume import Volume
+from brainpatterns.io.checks import working_on
 from brainpatterns.io.reading import VolumeSource, scan_id
 from brainpatterns.model.model import Predictor
 from brainpatterns.model.result import Prediction, Query
@@ -50,7 +51,8 @@ def predict(
     if isinstance(measured, InputError):
         raise measured
     name = scan_id(scan) if isinstance(scan, str | Path) else getattr(scan, "name", "the volume")
-    with threadpool_limits(1):  # The products are small, and BLAS threads spin on a busy machine.
+    # The products are small, and BLAS threads spin on a busy machine.
+    with threadpool_limits(1), working_on(name):
         return predictor.explain(measured, Query(name, [subject], known, with_map, with_tables))
 
 

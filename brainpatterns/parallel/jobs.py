@@ -1,17 +1,19 @@
 """The one seam through which per-subject work runs: here, on local cores or on a Dask cluster."""
 
-import itertools
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, closing, suppress
 from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeVar
+from functools import partial
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 from threadpoolctl import threadpool_limits
 
 from brainpatterns import options
 from brainpatterns.errors import InputError
+from brainpatterns.io.checks import USE_LESS_MEMORY, working_on
+from brainpatterns.parallel.processes import on_processes
 from brainpatterns.progress import Progress, silent
 
 T = TypeVar("T")
@@ -19,13 +21,24 @@ R = TypeVar("R")
 
 # Called as job(item, threads). It must survive pickling, and may raise InputError about the item.
 Job: TypeAlias = Callable[[T, int], R]
-_Submit: TypeAlias = Callable[[Any], Any]
 
 _FEWEST_FOR_PROCESSES = 5  # below this, starting processes takes longer than the work
 _POLL_SECONDS = 0.2
-_SINGLE_THREADED = dict.fromkeys(
-    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
-)
+_MOST_DEATHS_IN_A_ROW = 5  # beyond this, the machine is at fault and not the scans
+
+
+class Pool(Protocol):
+    """Workers that all do the same work. Either method raises BrokenExecutor if one was killed."""
+
+    @property
+    def width(self) -> int:
+        """How many items it works on at once."""
+
+    def submit(self, *arguments: object) -> Any:
+        """Start on an item, and return its future."""
+
+    def result(self, future: Any, seconds: float) -> tuple[bool, Any]:
+        """Whether the item finished within about that long, and if so its result."""
 
 
 @dataclass(frozen=True)
@@ -67,99 +80,82 @@ class Run:
 
         return max(self.workers or joblib.cpu_count(), 1)
 
-    def map(self, job: Job[T, R], items: Sequence[T], stage: str) -> Iterator[R | InputError]:
-        """Yield each item's result in order, or the error that it raised."""
+    def map(
+        self, job: Job[T, R], items: Sequence[T], stage: str, name: Callable[[T], str] = str
+    ) -> Iterator[R | InputError]:
+        """Yield each item's result in order, or why it has none. Messages call an item by its `name`."""
         done = 0
 
         def report() -> None:
             self.progress(stage, done, len(items))
 
         report()
-        for last_chance in (False, True):
-            try:
-                for result in self._results(job, items[done:], report):
-                    done += 1
-                    report()
-                    yield result
-                return
-            except BrokenExecutor as error:
-                if last_chance:
-                    raise InputError(
-                        "Worker processes keep being killed, probably for lack of memory. "
-                        f"Use fewer ({options.WORKERS})."
-                    ) from error
-
-    def _results(self, job: Job[T, R], items: Sequence[T], report: Callable[[], None]) -> Iterator[Any]:
-        if not self.scheduler and (self.cores == 1 or len(items) < _FEWEST_FOR_PROCESSES):
-            yield from (_attempt(job, item, self.cores) for item in items)
-            return
-        pool = _on_cluster(job, self.scheduler) if self.scheduler else _on_processes(job, self.cores)
-        with pool as (submit, width), threadpool_limits(1):
-            # Only a few results wait at a time, so that a cohort streams.
-            waiting = iter(items)
-            pending = deque(map(submit, itertools.islice(waiting, 2 * width)))
-            while pending:
-                result = _wait(pending.popleft(), report)
-                pending.extend(map(submit, itertools.islice(waiting, 1)))
+        named = [(item, name(item)) for item in items]
+        if self.scheduler or (self.cores > 1 and len(items) >= _FEWEST_FOR_PROCESSES):
+            results = self._pooled(job, named, report)
+        else:
+            results = (_attempt(job, *each, self.cores) for each in named)
+        with closing(results):  # Cancelling must end the workers at once.
+            for result in results:
+                done += 1
+                report()
                 yield result
 
+    def _pooled(
+        self, job: Job[T, R], named: Sequence[tuple[T, str]], report: Callable[[], None]
+    ) -> Generator[R | InputError, None, None]:
+        """When a worker is killed, the items then under way are redone one at a time, to find the cause."""
+        done = suspects_end = deaths = 0
+        while done < len(named):
+            with self._pool(job) as pool, threadpool_limits(1):
+                # Only a few results wait at a time, so that a cohort streams.
+                pending, window = deque[Any](), 2 * pool.width
+                with suppress(BrokenExecutor):
+                    while done < len(named):
+                        end = done + (1 if done < suspects_end else window)
+                        pending.extend(pool.submit(*each) for each in named[done + len(pending) : end])
+                        yield _wait(pool, pending.popleft(), report)
+                        done, deaths = done + 1, 0
+                    return
+            if done >= suspects_end:
+                suspects_end = done + window
+                continue
+            done, deaths = done + 1, deaths + 1
+            if deaths > _MOST_DEATHS_IN_A_ROW:
+                raise InputError(
+                    "Worker processes keep being killed, even one at a time, probably for lack of memory. "
+                    "Close other programs, or use a computer with more."
+                )
+            yield InputError(
+                f"The process working on {named[done - 1][1]} was killed, probably for lack of memory. "
+                f"{USE_LESS_MEMORY}"
+            )
 
-def _wait(future: Any, report: Callable[[], None]) -> Any:
+    def _pool(self, job: Job) -> AbstractContextManager[Pool]:
+        work = partial(_attempt, job)
+        if not self.scheduler:
+            return on_processes(work, self.cores)
+        try:
+            from brainpatterns.parallel.cluster import on_cluster
+        except ImportError as error:
+            raise InputError(
+                'A scheduler needs Dask. Install BrainPatterns with its "dask" extra.'
+            ) from error
+        return on_cluster(work, self.scheduler)
+
+
+def _wait(pool: Pool, future: Any, report: Callable[[], None]) -> Any:
     """Reporting while waiting lets the user cancel."""
     while True:
-        with suppress(TimeoutError):
-            return future.result(_POLL_SECONDS)
+        finished, result = pool.result(future, _POLL_SECONDS)
+        if finished:
+            return result
         report()
 
 
-def _attempt(job: Job[T, R], item: T, threads: int = 1) -> R | InputError:
+def _attempt(job: Job[T, R], item: T, name: str, threads: int = 1) -> R | InputError:
     try:
-        with threadpool_limits(1):
+        with threadpool_limits(1), working_on(name):
             return job(item, threads)
     except InputError as error:
         return type(error)(str(error))  # without the traceback, whose frames hold whole scans
-
-
-_installed: list[Job] = []
-
-
-def _install(job: Job) -> None:
-    _installed.append(job)
-
-
-def _attempt_installed(item: object) -> object:
-    return _attempt(_installed[0], item)
-
-
-@contextmanager
-def _on_processes(job: Job, count: int) -> Iterator[tuple[_Submit, int]]:
-    from joblib.externals import loky
-
-    # The timeout ends the workers of a parent that was killed.
-    pool = loky.ProcessPoolExecutor(
-        count, timeout=20, initializer=_install, initargs=(job,), env=_SINGLE_THREADED
-    )
-    try:
-        yield (lambda item: pool.submit(_attempt_installed, item)), count
-    finally:
-        pool.shutdown(kill_workers=True)
-
-
-@contextmanager
-def _on_cluster(job: Job, address: str) -> Iterator[tuple[_Submit, int]]:
-    try:
-        import distributed
-    except ImportError as error:
-        raise InputError('A scheduler needs Dask. Install BrainPatterns with its "dask" extra.') from error
-    try:
-        client = distributed.Client(address, timeout=10, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise InputError(f"No Dask scheduler answers at {address}. Check the address.") from error
-    with client:
-        # As the result of a task, unlike scattered data, the job is made again if its worker dies.
-        shared = client.submit(lambda: job, pure=False)
-        width = max(sum(client.nthreads().values()), 4)
-        try:
-            yield (lambda item: client.submit(_attempt, shared, item, pure=False)), width
-        except distributed.KilledWorker as error:
-            raise BrokenExecutor from error

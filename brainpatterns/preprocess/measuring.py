@@ -13,7 +13,8 @@ import numpy as np
 from brainpatterns.cohort.table import Cohort
 from brainpatterns.errors import InputError
 from brainpatterns.geometry.volume import Grid, Volume
-from brainpatterns.io.reading import VolumeSource, read_volume, source_files
+from brainpatterns.io.checks import working_on
+from brainpatterns.io.reading import VolumeSource, read_volume, source_files, source_name
 from brainpatterns.io.storage import Arrays, unnest
 from brainpatterns.parallel import cache
 from brainpatterns.parallel.jobs import Run
@@ -110,7 +111,7 @@ def measure(
     job = _Measuring(measurer, Reading.of(run, transform), run.cache)
     items = [(source, (scanners or {}).get(n)) for n, source in enumerate(sources)]
     limit = cache.size_limit()
-    for done, result in enumerate(run.map(job, items, "Measuring scans")):
+    for done, result in enumerate(run.map(job, items, "Measuring scans", lambda item: source_name(item[0]))):
         if run.cache and done % 500 == 499:
             cache.trim(limit)
         yield result
@@ -179,4 +180,5 @@ class SampleScans(Sequence[Volume]):
     def __getitem__(self, index: Any) -> Any:
         scan = read_volume(self._files[index], average_frames=self._average_frames)
         self.grids[index] = scan.grid
-        return without_offset(scan)
+        with working_on(scan.name):
+            return without_offset(scan)

@@ -169,7 +169,7 @@ def _some_brains(scans: Sequence[Volume], reference: Reference, run: Run) -> lis
     for index in steps(
         [*range(0, len(scans), 2), *range(1, len(scans), 2)], "Measuring the scanner", run.progress
     ):
-        with suppress(InputError):  # It is reported when the cohort is measured.
+        with suppress(InputError, MemoryError):  # It is reported when the cohort is measured.
             if len(images) < _STANDARD_SCANS:
                 images.append(
                     _brain_of(place(scans[index], reference, Reading.of(run).transform), reference).array

@@ -10,6 +10,7 @@ import numpy as np
 from brainpatterns.errors import InputError
 from brainpatterns.geometry.resample import resample, sample
 from brainpatterns.geometry.volume import Grid, Volume
+from brainpatterns.io.checks import working_on
 from brainpatterns.preprocess import averaging
 from brainpatterns.preprocess.brain import litres
 from brainpatterns.preprocess.contrast import without_shading
@@ -168,10 +169,10 @@ def _read_copies(scans: Sequence[Volume], progress: Progress) -> list[Volume]:
         try:
             scan = scans[index]
             check_extent(scan)
+            with working_on(scan.name):
+                copies.append(working_copy(scan))
         except InputError as error:
-            errors.append(error)
-        else:
-            copies.append(working_copy(scan))
+            errors.append(InputError(str(error)))  # without the traceback, whose frames hold whole scans
     if errors and not copies:
         raise errors[0]
     return copies
