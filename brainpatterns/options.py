@@ -4,10 +4,10 @@ Messages name an option as Python does, in backticks. `for_command_line` and `fo
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, cast
 
 from brainpatterns.errors import InputError
 
@@ -61,9 +61,13 @@ class Option:
             raise InputError(f'{self} cannot be "{value}". Choose {" or ".join(self.choices)}.')
         if self.limits:
             (low, high), whole = self.limits, self.kind is int
-            if not (isinstance(value, Integral if whole else Real) and low <= float(value) <= high):
+            if not (isinstance(value, Integral if whole else Real) and low <= cast(float, value) <= high):
                 number = "whole number" if whole else "number"
                 raise InputError(f"{self} is {value}, but must be a {number} from {low:,} to {high:,}.")
+        if self.kind is float and not isinstance(value, Real):
+            raise InputError(f"{self} is {value!r}, but must be a number.")
+        if self.kind is list and not isinstance(value, Iterable | None):
+            raise InputError(f"{self} is {value!r}, but must be a list.")
 
 
 def check_fields(settings: Any) -> None:

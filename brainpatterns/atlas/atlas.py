@@ -125,8 +125,8 @@ class Atlas:
             return self._preset(region.lower())
         if labels := _named(self._aal_names(), region) or self._lobe(region):
             return labels
-        if "," in region:
-            return self.select([part for part in region.split(",") if part.strip()])
+        if "," in region and (parts := [part for part in region.split(",") if part.strip()]):
+            return self.select(parts)
         spellings = {_key(name): name for name in self.names.values()}
         near = [key for key in spellings if _key(region) in key][:6]
         near = near or difflib.get_close_matches(_key(region), spellings, n=4)
