@@ -4,16 +4,14 @@ project(BrainPatterns)
 
 # Packaging/build_archive.py reads the settings from here to find_package, so keep them plain set() calls.
 
-# The project's public address, such as that of a GitHub repository named SlicerBrainPatterns.
-# It has none yet: setting it is a step of docs/releasing.md.
-set(REPOSITORY_URL "")
-
-set(EXTENSION_HOMEPAGE "${REPOSITORY_URL}")
+# The catalogue reads this file as text, so no address may come from a variable.
+# Packaging/set_address.py writes the project's public address into the home page and before each picture.
+set(EXTENSION_HOMEPAGE "")
 set(EXTENSION_CATEGORY "Quantification")
 set(EXTENSION_CONTRIBUTORS "The BrainPatterns contributors")
 set(EXTENSION_DESCRIPTION "Which group a brain scan resembles, how sure that is, and where the evidence lies. For research, not diagnosis.")
-set(EXTENSION_ICONURL "${REPOSITORY_URL}/raw/main/Resources/BrainPatterns.png")
-set(EXTENSION_SCREENSHOTURLS "${REPOSITORY_URL}/raw/main/Resources/Screenshots/BrainHMAX.png ${REPOSITORY_URL}/raw/main/Resources/Screenshots/KeypointKDE.png")
+set(EXTENSION_ICONURL "/raw/main/Resources/BrainPatterns.png")
+set(EXTENSION_SCREENSHOTURLS "/raw/main/Resources/Screenshots/BrainHMAX.png /raw/main/Resources/Screenshots/KeypointKDE.png")
 set(EXTENSION_DEPENDS "NA")
 
 # What is shipped: these kinds of file, at any depth in the engine's and the modules' folders.

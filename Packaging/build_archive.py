@@ -16,11 +16,8 @@ SLICER_VERSIONS = ("5.10", "5.12")
 
 
 def read_settings() -> dict[str, str]:
-    settings: dict[str, str] = {}
     text = (ROOT / "CMakeLists.txt").read_text(encoding="utf-8")
-    for name, value in re.findall(r'^set\((\w+) "(.*)"\)$', text, re.MULTILINE):
-        settings[name] = Template(value).substitute(settings)
-    return settings
+    return dict(re.findall(r'^set\((\w+) "(.*)"\)$', text, re.MULTILINE))
 
 
 def shipped_files(settings: dict[str, str]) -> dict[str, Path]:
@@ -39,7 +36,7 @@ def shipped_files(settings: dict[str, str]) -> dict[str, Path]:
 
 def description(settings: dict[str, str], version: str) -> str:
     """The text of the .s4ext file."""
-    fields = {"scm": "git", "scmurl": settings["REPOSITORY_URL"], "scmrevision": version, "enabled": "1"}
+    fields = {"scm": "git", "scmurl": settings["EXTENSION_HOMEPAGE"], "scmrevision": version, "enabled": "1"}
     fields |= {
         name.removeprefix("EXTENSION_").lower(): value
         for name, value in settings.items()
@@ -64,7 +61,8 @@ def build(out: Path, macos_revisions: list[int]) -> Path:
                 for name, file in shipped_files(settings).items():
                     archive.write(file, f"{home}/lib/Slicer-{slicer}/qt-scripted-modules/{name}")
     entry = Template((ROOT / "Resources" / f"{NAME}.json.in").read_text(encoding="utf-8"))
-    (out / f"{NAME}.json").write_text(entry.safe_substitute(settings), encoding="utf-8")
+    # The catalogue refuses Windows line endings.
+    (out / f"{NAME}.json").write_text(entry.safe_substitute(settings), encoding="utf-8", newline="\n")
     return out / f"{top}.zip"
 
 

@@ -2,6 +2,9 @@
 
 import json
 import runpy
+import shutil
+import subprocess
+import sys
 import tomllib
 import zipfile
 from pathlib import Path
@@ -42,6 +45,44 @@ def test_one_archive_serves_each_version_and_system(tmp_path, home, version):
     assert {"$schema", "category", "scm_url"} <= json.loads(
         (tmp_path / "BrainPatterns.json").read_text()
     ).keys()
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    for folder in ("Packaging", "Resources", "brainpatterns"):
+        shutil.copytree(ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("CMakeLists.txt", "LICENSE.txt"):
+        shutil.copy(ROOT / name, tmp_path)
+    return tmp_path
+
+
+def set_address(checkout, address):
+    command = [sys.executable, checkout / "Packaging/set_address.py", address]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def test_the_address_is_written_out_wherever_the_catalogue_looks(checkout):
+    address = "https://example.org/lab/SlicerBrainPatterns"
+    for each in ("https://example.org/earlier/SlicerBrainPatterns", f"{address}.git"):
+        assert set_address(checkout, each).returncode == 0
+    packaging = runpy.run_path(str(checkout / "Packaging/build_archive.py"))
+    settings = packaging["read_settings"]()
+    pictures = [settings["EXTENSION_ICONURL"], *settings["EXTENSION_SCREENSHOTURLS"].split()]
+    assert [(checkout / each.removeprefix(f"{address}/raw/main/")).is_file() for each in pictures] == [
+        True
+    ] * 3
+    packaging["build"](checkout / "dist", [])
+    entry = (checkout / "dist/BrainPatterns.json").read_bytes()
+    assert json.loads(entry)["scm_url"] == settings["EXTENSION_HOMEPAGE"] == address
+    assert b"\r" not in entry
+
+
+@pytest.mark.parametrize(
+    "address", ["https://example.org/lab/Patterns", "git@example.org:lab/SlicerPatterns"]
+)
+def test_an_address_that_the_catalogue_would_refuse_is_not_written(checkout, address):
+    assert "would refuse" in set_address(checkout, address).stderr
+    assert (checkout / "CMakeLists.txt").read_bytes() == (ROOT / "CMakeLists.txt").read_bytes()
 
 
 @pytest.mark.parametrize(
