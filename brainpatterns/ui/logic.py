@@ -10,12 +10,15 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
 from brainpatterns.errors import InputError
 from brainpatterns.scene.atlases import atlas_of
-from brainpatterns.scene.nodes import LISTED, Results, nodes_of, record_of
+from brainpatterns.scene.batch import open_scan, sources_of
+from brainpatterns.scene.nodes import Node, Results, record_of
+from brainpatterns.scene.overlay import map_of
 from brainpatterns.scene.tables import rows_of
 from brainpatterns.scene.volumes import to_world, volume_of
 from brainpatterns.ui.display import Display, breathe
 from brainpatterns.ui.jobs import Job, Values
 from brainpatterns.ui.parameters import items_in, path_in, phrases_in
+from brainpatterns.ui.scan_results import ScanResults
 
 
 class SharedLogic(ScriptedLoadableModuleLogic):
@@ -25,8 +28,8 @@ class SharedLogic(ScriptedLoadableModuleLogic):
     ----------
     suffix, model_suffix
         Of the file that the module learns into, and of its models.
-    model_parameter
-        The parameter that names the file to classify with.
+    model_parameter, study_parameter
+        The parameters that name the file to classify with, and the file that a study is of.
     marked_table
         The table of a prediction whose strongest rows can be shown as points.
     """
@@ -35,6 +38,7 @@ class SharedLogic(ScriptedLoadableModuleLogic):
     suffix: str
     model_suffix: str
     model_parameter: str
+    study_parameter: str
     marked_table: str
 
     def __init__(self) -> None:
@@ -53,8 +57,16 @@ class SharedLogic(ScriptedLoadableModuleLogic):
     def display(self) -> Display:
         return Display(Results(self.getParameterNode(), self.moduleName), self.parameters, self.marked_table)
 
+    @property
+    def scan_results(self) -> ScanResults:
+        return ScanResults(self.display, self.parameters)
+
     def predictor(self) -> Values:
         """What the worker needs to load the model or database."""
+        raise NotImplementedError
+
+    def label_source(self) -> Values:
+        """What the worker needs to read the table or database that holds the label."""
         raise NotImplementedError
 
     def evaluate(self, quick: bool = False) -> Job:
@@ -73,7 +85,7 @@ class SharedLogic(ScriptedLoadableModuleLogic):
 
     def load_demo(self, folder: Path | None = None, people: int = 32) -> Job:
         """Simulate a cohort, load its atlas and two more people, and fill in the settings."""
-        folder = folder or Path(slicer.app.cachePath) / "BrainPatternsDemo"
+        folder = folder or _demo_folder()
 
         def load(files: Values) -> None:
             atlas = _loaded(files["atlas"], "Demo atlas", labelmap=True, show=False)
@@ -81,6 +93,7 @@ class SharedLogic(ScriptedLoadableModuleLogic):
             patient, given = _loaded(files["patient"], "Demo patient"), self.parameters
             with slicer.util.NodeModify(given.parameterNode):
                 given.atlas, given.scan = atlas, patient
+                given.setValue(self.study_parameter, "")  # The user's own would end the demo at once.
                 given.table, given.label = files["table"], "group"
                 given.save_as = str(folder / f"demo{self.suffix}")
                 given.study_folder = str(folder / f"{self.moduleName} study")
@@ -88,6 +101,7 @@ class SharedLogic(ScriptedLoadableModuleLogic):
                     "folder",
                     "id_column",
                     "subject_column",
+                    "suffix",
                     "adjust",
                     "covariates",
                     "reference",
@@ -100,14 +114,41 @@ class SharedLogic(ScriptedLoadableModuleLogic):
 
         return self.job("common.demo", load, folder=folder, people=people)
 
+    def leave_demo(self) -> None:
+        """Empty the demo's outputs once the input is the user's own, since Slicer may clear its cache."""
+        given = self.parameters
+        for source, output in (("table", "save_as"), (self.study_parameter, "study_folder")):
+            own = path_in(given.getValue(source))
+            if own and not _is_demo(own) and _is_demo(path_in(given.getValue(output))):
+                given.setValue(output, "")
+
     def survey(self) -> Job:
         return self.job("common.survey", cohort=self.cohort())
 
-    def classify(self) -> Job:
+    def read_classes(self) -> Job:
+        return self.job("common.classes", source=self.label_source(), label=self.label())
+
+    def choose_scan(self, scan: Node | None) -> None:
+        given = self.parameters
+        with slicer.util.NodeModify(given.parameterNode):
+            # The last person's age must not be taken for this one's.
+            given.scan, given.by_hand, given.covariates = scan, False, ""
+
+    def classify(self, page: str | None = None) -> Job:
+        """With `page`, also write the result's page to that file."""
         scan, covariates = self.parameters.scan, phrases_in(self.parameters.covariates)
-        return self._on_scan(
-            "common.classify", lambda result: self.display.put_prediction(result, scan), covariates=covariates
-        )
+        try:
+            job = self._on_scan(
+                "common.classify",
+                lambda result: self.display.put_prediction(result, scan),
+                covariates=covariates,
+                page=page and path_in(page, ".html"),
+            )
+        except InputError:
+            self.scan_results.withdraw(scan)
+            raise
+        job.retract = lambda: self.scan_results.withdraw(scan)
+        return job
 
     def check_alignment(self) -> Job:
         return self._on_scan("common.align", lambda result: self.display.put_alignment(result))
@@ -120,7 +161,7 @@ class SharedLogic(ScriptedLoadableModuleLogic):
         given = self.parameters
         file, folder = path_in(given.batch_file), path_in(given.batch_folder)
         return self.job(
-            "common.batch",
+            "batch.classify",
             lambda result: self.display.put_batch(result),
             predictor=self.predictor(),
             inputs={"inputs": [file or folder], "folder": folder, **self._headings()},
@@ -129,9 +170,31 @@ class SharedLogic(ScriptedLoadableModuleLogic):
                 "covariates": phrases_in(given.batch_covariates),
                 "maps": given.batch_maps,
                 "tables": given.batch_tables,
+                "report": given.batch_report,
                 "aligned": given.batch_aligned,
                 "transform": to_world(given.batch_transform) if given.batch_transform else None,
             },
+        )
+
+    def open_row(self, id_: str) -> Job:
+        """Load and classify one scan of the last batch, with that batch's model and settings."""
+        table = self.display.results.find("batch")
+        if not (sources := table and sources_of(table)) or id_ not in sources["rows"]:
+            raise InputError(_("No batch in this scene has “{id}”. Press “Classify all”.").format(id=id_))
+        row, record = sources["rows"][id_], record_of(table) or {}
+
+        def show(result: Values) -> None:
+            self.choose_scan(scan := open_scan(table, id_, result["scan"]))
+            self.parameters.covariates = "; ".join(map("=".join, row["covariates"].items()))
+            self.display.put_prediction(result, scan, table)
+
+        return self.job(
+            "batch.open_row",
+            show,
+            predictor=sources["predictor"] | {"atlas": self.predictor().get("atlas")},
+            row=row,
+            transform=sources["transform"],
+            model=record.get("model"),
         )
 
     def calibrate(self) -> Job:
@@ -150,17 +213,14 @@ class SharedLogic(ScriptedLoadableModuleLogic):
 
     def export(self) -> Job:
         """Write every map as NIfTI and every table as CSV, and what made them."""
-
-        def listed(class_name: str) -> list[Any]:
-            return [node for node in nodes_of(class_name) if node.GetAttribute(LISTED) == self.moduleName]
-
+        listed = self.display.results.listed
         tables = {node.GetName(): rows_of(node) for node in listed("vtkMRMLTableNode")}
         results = [*listed("vtkMRMLScalarVolumeNode"), *listed("vtkMRMLTableNode")]
         return self.job(
             "common.export",
             out=path_in(self.parameters.export_folder),
             records={node.GetName(): record_of(node) for node in results},
-            maps={node.GetName(): volume_of(node) for node in listed("vtkMRMLScalarVolumeNode")},
+            maps={node.GetName(): map_of(node) for node in listed("vtkMRMLScalarVolumeNode")},
             tables={
                 name: {heading: [row[heading] for row in rows] for heading in rows[0]}
                 for name, rows in tables.items()
@@ -181,7 +241,8 @@ class SharedLogic(ScriptedLoadableModuleLogic):
 
     def _headings(self) -> Values:
         return {
-            name: self.parameters.getValue(name).strip() or None for name in ("id_column", "subject_column")
+            name: self.parameters.getValue(name).strip() or None
+            for name in ("id_column", "subject_column", "suffix")
         }
 
     def label(self) -> Values | None:
@@ -228,6 +289,14 @@ class SharedLogic(ScriptedLoadableModuleLogic):
         return self.job(
             task, apply, predictor=self.predictor(), scan=volume_of(given.scan), by_hand=given.by_hand, **more
         )
+
+
+def _demo_folder() -> Path:
+    return Path(slicer.app.cachePath).absolute() / "BrainPatternsDemo"
+
+
+def _is_demo(path: str | None) -> bool:
+    return path is not None and Path(path).is_relative_to(_demo_folder())
 
 
 def _loaded(file: str, name: str, **properties: bool) -> Any:

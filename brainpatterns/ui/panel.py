@@ -11,12 +11,16 @@ from slicer.i18n import tr as _
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
 from slicer.util import VTKObservationMixin
 
-from brainpatterns.scene.nodes import OWNER, nodes_of
-from brainpatterns.scene.views import active_scan
+from brainpatterns.io.export import file_stems
+from brainpatterns.scene.nodes import OWNER, is_scan, nodes_of
+from brainpatterns.scene.views import slice_views
 from brainpatterns.ui.actions import Actions, Need
-from brainpatterns.ui.binding import bind, load_form, offer
+from brainpatterns.ui.binding import bind, load_form
 from brainpatterns.ui.controls import CONTROLS
+from brainpatterns.ui.fitting import lay_out_when_opened
+from brainpatterns.ui.following import ScanFollower
 from brainpatterns.ui.jobs import Job, Values
+from brainpatterns.ui.label_picker import LabelPicker
 from brainpatterns.ui.logic import SharedLogic
 from brainpatterns.ui.parameters import path_in
 from brainpatterns.ui.preview import Preview
@@ -30,7 +34,6 @@ class SharedWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
     def __init__(self, parent: Any = None) -> None:
         VTKObservationMixin.__init__(self)
         self._bound: tuple[Any, int] | None = None
-        self._seen: set[str | None] = set()
         self.model: Values = {}  # what the worker last said of the chosen model
         self.previews: list[Preview] = []
         ScriptedLoadableModuleWidget.__init__(self, parent)  # With no parent, this calls setup.
@@ -39,21 +42,26 @@ class SharedWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         super().setup()
         form = load_form(self.resourcePath(f"UI/{self.moduleName}.ui"))
         self.layout.addWidget(form)
+        lay_out_when_opened(form)
         self.ui = ui = slicer.util.childWidgetVariables(form)
-        for box in slicer.util.findChildren(form, className="qMRMLNodeComboBox"):
-            box.setMRMLScene(slicer.mrmlScene)
         for name, option in CONTROLS.items():
             if hasattr(ui, name):
                 getattr(ui, name).toolTip = _(option.help)
         self.logic: Any = self.logic_class()
         self.actions = Actions(ui, self._on_change)
-        self._result = ResultSection(ui, self.logic)
+        self.labels = LabelPicker(ui, self.logic, self._on_change)
+        self.previews.append(self.labels.preview)
+        self._result = ResultSection(ui, self.logic, self.actions)
+        # Only now that the menus have their filters, so that none ever holds a scan.
+        for box in slicer.util.findChildren(form, className="qMRMLNodeComboBox"):
+            box.setMRMLScene(slicer.mrmlScene)
+        on_scan = ui.classify_button, ui.check_button, ui.by_hand_button
+        self._follower = ScanFollower(self.logic, lambda: self.actions.dismiss(*on_scan))
         # Scene events come in bursts, and before a loaded volume has its image.
         self._soon = qt.QTimer(form)
         self._soon.setSingleShot(True)
         self._soon.connect("timeout()", self._on_nodes_changed)
-        ui.scan.connect("nodeActivated(vtkMRMLNode*)", self._choose_scan)
-        ui.atlas.connect("nodeActivated(vtkMRMLNode*)", lambda node: self._soon.start(0))
+        ui.scan.connect("nodeActivated(vtkMRMLNode*)", self._on_scan)
         ui.report_button.connect("clicked()", lambda: qt.QDesktopServices.openUrl(self._report_url()))
         self.add_actions()
         scene = slicer.mrmlScene
@@ -61,7 +69,8 @@ class SharedWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self.addObserver(scene, scene.StartImportEvent, lambda *event: self._unbind())
         for event in (scene.EndCloseEvent, scene.EndImportEvent):
             self.addObserver(scene, event, self._on_new_scene)
-        self.addObserver(scene, scene.NodeAddedEvent, lambda *event: self._soon.start(0))
+        self.addObserver(scene, scene.NodeAddedEvent, self._look_soon)
+        self.addObserver(scene, scene.NodeAboutToBeRemovedEvent, self._on_removal)
         self._on_new_scene()
 
     def cleanup(self) -> None:
@@ -76,6 +85,8 @@ class SharedWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         if self.actions.missing:
             self.actions.check_packages()
         self._on_nodes_changed()
+        if self._bound:
+            self._follower.start()
 
     def add_actions(self) -> None:
         """Connect the module's own buttons and previews, and call `add_shared_actions`."""
@@ -86,6 +97,7 @@ class SharedWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         on_scan = [self.need("scan", _("a scan")), *to_predict]
         add(ui.demo_button, self._load_demo)
         add(ui.classify_button, logic.classify, *on_scan)
+        add(ui.page_button, self._save_page, *on_scan)
         add(ui.check_button, logic.check_alignment, *on_scan)
         add(ui.by_hand_button, logic.align_by_hand, *on_scan)
         to_study = [*to_study, self.need("study_folder", _("an output folder"))]
@@ -126,18 +138,12 @@ class SharedWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         except OSError:
             return path
 
-    def offer_labels(self, summary: Values) -> None:
-        given, columns = self.logic.parameters, summary.get("columns", [])
-        if columns and given.label not in columns:
-            given.label = next(iter(summary["counts"]), "")
-        offer(self.ui.label, columns)
-
     def show_card(self, summary: Values) -> None:
         self.model = summary if "card" in summary else {}
         self._on_change()
 
     def covariate_names(self) -> list[str]:
-        """Those that classifying a scan needs the values of."""
+        """Those that classifying a scan needs or can use the values of."""
         return self.model.get("covariates", [])
 
     def saving(self, path: str | None, make: Callable[[], Job]) -> Job | None:
@@ -149,12 +155,32 @@ class SharedWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
             else make()
         )
 
-    def _on_change(self, *event: Any) -> None:
+    def _on_change(self) -> None:
         if self._bound:
+            self.logic.leave_demo()
             self.refresh()
 
+    def _on_parameters(self, *event: Any) -> None:
+        self._on_change()
+        self._look_soon()
+
+    def _on_scan(self, scan: Any) -> None:
+        if self._bound:
+            self._follower.choose(scan)
+
+    def _look_soon(self, *event: Any) -> None:
+        self._soon.start(0)
+
+    @vtk.calldata_type(vtk.VTK_OBJECT)
+    def _on_removal(self, scene: Any, event: str, node: Any) -> None:
+        if self._bound and is_scan(node):
+            self.logic.scan_results.put_away(node)
+
     def refresh(self) -> None:
+        for preview in () if self.actions.missing else self.previews:
+            preview.refresh()
         self.actions.refresh()
+        self.labels.refresh()
         self._result.refresh()
         ui, needed = self.ui, self.covariate_names()
         set_text(ui.card, self.model.get("card", ""))
@@ -162,12 +188,21 @@ class SharedWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         ui.covariates.placeholderText = "; ".join(f"{name}=…" for name in needed)
         ui.covariates.visible = ui.covariates_title.visible = bool(needed or self.logic.parameters.covariates)
         self.ui.report_button.enabled = self._report_url() is not None
-        for preview in () if self.actions.missing else self.previews:
-            preview.refresh()
 
     def _load_demo(self) -> Job:
         self.ui.learn_section.collapsed = False  # It holds the next step.
         return self.logic.load_demo()
+
+    def _save_page(self) -> Job | None:
+        (stem,) = file_stems([self.logic.parameters.scan.GetName()])
+        path = qt.QFileDialog.getSaveFileName(
+            slicer.util.mainWindow(), _("Save the page"), f"{stem}_report.html", _("Web page (*.html)")
+        )
+        if path and not path.lower().endswith(
+            ".html"
+        ):  # The dialog did not ask about the file with its ending.
+            return self.saving(path_in(path, ".html"), lambda: self.logic.classify(path))
+        return self.logic.classify(path) if path else None
 
     def _report_url(self) -> Any:
         folder = path_in(self.logic.parameters.study_folder)
@@ -180,18 +215,11 @@ class SharedWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         results = [node.GetID() for node in nodes_of("vtkMRMLScalarVolumeNode") if node.GetAttribute(OWNER)]
         for box in (self.ui.scan, self.ui.atlas):
             box.sortFilterProxyModel().hiddenNodeIDs = results
-        given = self.logic.parameters
-        # A scan that comes into view for the first time has just been loaded, presumably to be classified.
-        active = active_scan(but=given.atlas)
-        if active and (not given.scan or given.scan is given.atlas or active.GetID() not in self._seen):
-            self._choose_scan(active)
+        for view in slice_views():
+            if not self.hasObserver(view, vtk.vtkCommand.ModifiedEvent, self._look_soon):
+                self.addObserver(view, vtk.vtkCommand.ModifiedEvent, self._look_soon)
+        self._follower.update(self.parent.isEntered)
         self.refresh()
-
-    def _choose_scan(self, scan: Any) -> None:
-        given = self.logic.parameters
-        # The last person's age must not be taken for this one's.
-        given.scan, given.by_hand, given.covariates = scan, False, ""
-        self._seen.add(scan and scan.GetID())
 
     def _on_close(self, *event: Any) -> None:
         self.actions.clear()
@@ -202,8 +230,8 @@ class SharedWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         given = self.logic.parameters
         given.parameterNode.Modified()  # During an import, its wrapper caches nodes as absent.
         self._bound = given, bind(given, self.ui)
-        self.addObserver(given.parameterNode, vtk.vtkCommand.ModifiedEvent, self._on_change)
-        self._seen = {node.GetID() for node in nodes_of("vtkMRMLScalarVolumeNode")}
+        self.addObserver(given.parameterNode, vtk.vtkCommand.ModifiedEvent, self._on_parameters)
+        self._follower.reset()
         self.refresh()
         self._soon.start(0)
         qt.QTimer.singleShot(0, lambda: self._bound and self.logic.display.mend_plots())
@@ -212,4 +240,4 @@ class SharedWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         if self._bound:
             (given, tag), self._bound = self._bound, None
             given.disconnectGui(tag)
-            self.removeObserver(given.parameterNode, vtk.vtkCommand.ModifiedEvent, self._on_change)
+            self.removeObserver(given.parameterNode, vtk.vtkCommand.ModifiedEvent, self._on_parameters)

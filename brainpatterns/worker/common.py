@@ -1,24 +1,25 @@
 """The tasks of both panels."""
 
-from dataclasses import asdict
+from collections.abc import Mapping
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
 
 from brainpatterns import api
+from brainpatterns.cohort.choice import choose
 from brainpatterns.cohort.covariates import read_covariates
 from brainpatterns.cohort.people import named_people, scans_of_people
 from brainpatterns.io.export import file_stems, write_table
 from brainpatterns.io.record import write_record
-from brainpatterns.model.maps import MapKind
-from brainpatterns.model.model import Model
-from brainpatterns.options import REFERENCE
+from brainpatterns.model.model import Model, Predictor
+from brainpatterns.options import REFERENCE, for_panel
 from brainpatterns.parallel import cache
 from brainpatterns.preprocess.recipe import Reading
 from brainpatterns.text import listing
 from brainpatterns.worker.context import Context
 from brainpatterns.worker.loading import Values, predictor_of
-from brainpatterns.worker.replies import columns_summary, reach, told
+from brainpatterns.worker.replies import columns_summary, label_summary, map_reply, told
 
 _MOST_COLUMNS = 5
 
@@ -43,13 +44,50 @@ def survey(context: Context, cohort: Values) -> Values:
     return told("\n".join([f"{size} are matched to files.", *lines]), api.Log(notes)) | summary
 
 
+def classes(context: Context, source: Values, label: Values) -> Values:
+    """The classes that a table's or database's label has after its split and filters."""
+    rows = api.open_database(source["database"]) if "database" in source else api.read_cohort(**source)
+    found = choose(replace(api.LabelChoice(**label), control=None), rows.ids, rows.columns, api.Log())
+    return {
+        "message": label_summary(found),
+        "classes": found.classes,
+        "obvious_baseline": found.classes[0] if found.has_controls else None,
+    }
+
+
 def classify(
-    context: Context, predictor: Values, scan: api.Volume, by_hand: bool, covariates: list[str]
+    context: Context,
+    predictor: Values,
+    scan: api.Volume,
+    by_hand: bool,
+    covariates: list[str],
+    page: str | None,
 ) -> Values:
-    judge, known = predictor_of(context, predictor), read_covariates(covariates)
     transform = np.eye(4) if by_hand else None
-    prediction = api.predict(judge, scan, transform=transform, covariates=known, run=context.run)
-    assert prediction.map is not None
+    return classified(
+        context, predictor_of(context, predictor), scan, transform, read_covariates(covariates), page=page
+    )
+
+
+def classified(
+    context: Context,
+    judge: Predictor,
+    scan: api.Volume,
+    transform: np.ndarray | None,
+    known: Mapping[str, object],
+    subject: str = "",
+    page: str | None = None,
+) -> Values:
+    """Everything that a panel shows of one scan."""
+    by_hand = transform is not None
+    prediction = api.predict(
+        judge, scan, transform=transform, covariates=known, subject=subject, run=context.run
+    )
+    if page:
+        context.progress("Drawing the page")
+        with context.staged_file(page) as staged:
+            api.write_report(prediction, judge, scan, staged, run=context.run, wording=for_panel)
+    template = judge.recipe.reference.template if judge.recipe.reference else None
     how = "by hand" if by_hand else "automatically" if prediction.placement.moved else "already"
     notes = [
         *prediction.notes,
@@ -58,11 +96,10 @@ def classify(
     ]
     return {
         "verdict": asdict(prediction.verdict),
-        "map": prediction.map,
-        "neutral": prediction.neutral,
-        "is_posterior": prediction.map_kind is MapKind.POSTERIOR,
+        "sentences": prediction.sentences,
+        "message": f"Saved {page}." if page else "",
+        "maps": [map_reply(each, template, prediction.placement.to_scan) for each in prediction.overlays],
         "record": {"model": judge.record, "settings": {"covariates": known, "by_hand": by_hand}},
-        "reach": reach([prediction.map], prediction.neutral),
         "tables": prediction.tables,
         "remarks": list(filter(None, notes)),
     }
@@ -81,22 +118,7 @@ def align(context: Context, predictor: Values, scan: api.Volume, by_hand: bool) 
     return reply | {
         "aligned": found.on_grid(reference.template.grid),
         "to_reference": np.linalg.inv(found.to_scan),
-        "message": f"The fit is {found.fit:.2f} out of 1. The scan is green, over the reference.",
-    }
-
-
-def batch(context: Context, predictor: Values, inputs: Values, out: str, options: Values) -> Values:
-    judge, options = (
-        predictor_of(context, predictor),
-        options | {"covariates": read_covariates(options["covariates"])},
-    )
-    with context.staged_folder(out) as staging:
-        done = api.predict_batch(judge, api.gather_inputs(**inputs), staging, run=context.run, **options)
-    message = f"Classified {len(done.sentences)} scans into {out}. {done.summary}".strip()
-    own = judge.log.notes if isinstance(judge, api.KeypointClassifier) else []
-    return told(message, api.Log(own + done.log.notes, done.log.failures)) | {
-        "table": done.table,
-        "record": {"model": judge.record, "settings": {"covariates": options["covariates"]}},
+        "message": f"The fit is {found.fit:.2f} out of 1. The yellow outline is the reference brain's.",
     }
 
 
