@@ -28,8 +28,9 @@ QUICK_TESTS = (
     "keypoints/test_keyfile.py",
     "parallel",
 )
-# The reader of workbooks is in Rust, whose libraries wine 8 cannot load.
-WITHOUT_WORKBOOKS = "not (workbook or merged_cells or xlsx)"
+# Wine 8 cannot load the reader of workbooks, which is in Rust. Dask waits for ever for the coarse ticks
+# of the Windows clock, which wine's does not have.
+RUNNABLE = "not (workbook or merged_cells or xlsx or cluster)"
 WINE_SETTINGS = {
     # Python gets Microsoft's C runtime, which comes with it. Wine's own programs keep wine's.
     "WINEDLLOVERRIDES": "ucrtbase,msvcp140,vcruntime140,vcruntime140_1=n,b",
@@ -90,7 +91,7 @@ def main() -> None:
     set_up(home)
     python = ("wine", home / "python" / "python.exe", "-m")
     chosen = tests or [f"Testing/{name}" for name in QUICK_TESTS]
-    run(home, *python, "pytest", "-q", "-k", WITHOUT_WORKBOOKS, *chosen)
+    run(home, *python, "pytest", "-q", "-k", RUNNABLE, *chosen)
     if not tests:
         with tempfile.TemporaryDirectory() as folder:
             run(home, *python, "brainpatterns", "demo", "--no-cache", "--out", "Müller", folder=Path(folder))

@@ -58,7 +58,7 @@ def test_a_timeout_or_a_lack_of_memory_costs_one_item(where):
     assert str(large).startswith("scan3 is too large for the memory")
 
 
-def test_a_fault_in_the_code_is_not_blamed_on_a_scan_or_the_cluster(where):
+def test_a_fault_in_the_code_is_not_blamed_on_the_user(where):
     with pytest.raises(ZeroDivisionError):
         results(lambda item, threads: 1 / item, 5, **where)
 
@@ -101,13 +101,13 @@ def test_a_cluster_that_goes_away_midway_is_named(mishap, message):
     ("name", "value", "cause"),
     [("__version__", "0.0", "it has "), ("engine_digest", lambda: "other", "its code differs")],
 )
-def test_a_worker_with_another_version_does_no_work(monkeypatch, name, value, cause):
+def test_a_cluster_with_another_version_does_no_work(monkeypatch, name, value, cause):
     monkeypatch.setattr(cluster_module, name, value)
     with local_cluster(1) as cluster, pytest.raises(api.InputError, match=f"lacks this version.*{cause}"):
         results(max, 2, scheduler=cluster.scheduler_address)
 
 
-def test_a_worker_without_the_package_is_named():
+def test_a_cluster_without_the_package_is_named():
     with dask.config.set({"distributed.comm.timeouts.connect": "30s"}), local_cluster(1, True) as cluster:
         with distributed.Client(cluster, set_as_default=False) as client:
             client.run(lambda: sys.modules.update(brainpatterns=None))
@@ -116,6 +116,6 @@ def test_a_worker_without_the_package_is_named():
 
 
 @pytest.mark.parametrize("address", ["nonsense://127.0.0.1:1", "127.0.0.1:port", 8786])
-def test_an_odd_address_is_named(address):
+def test_an_odd_address_of_a_cluster_is_named(address):
     with pytest.raises(api.InputError, match="No Dask scheduler answers"):
         results(max, 2, scheduler=address)

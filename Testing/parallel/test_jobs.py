@@ -35,7 +35,7 @@ def cluster():
         yield local.scheduler_address
 
 
-def test_results_are_the_same_anywhere_even_if_a_worker_is_killed(predictor, cohort, cluster, tmp_path):
+def test_results_are_the_same_on_a_cluster_even_if_a_worker_is_killed(predictor, cohort, cluster, tmp_path):
     files = cohort.files[:6]
     alone = list(measure(predictor.measurer, files, api.Run(workers=1, cache=False)))
     np.testing.assert_equal(
