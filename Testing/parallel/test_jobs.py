@@ -47,24 +47,18 @@ def test_results_are_the_same_on_a_cluster_even_if_a_worker_is_killed(predictor,
         assert (tmp_path / name).exists()
 
 
-def test_cancelling_leaves_no_worker():
-    others = set(psutil.Process().children())  # scikit-learn keeps its own workers waiting
-
-    def workers():
-        children = set(psutil.Process().children()) - others
-        return [child for child in children if "LokyProcess" in " ".join(child.cmdline())]
+def test_cancelling_leaves_no_worker(tmp_path):
+    def sleep(item, threads):
+        (tmp_path / str(os.getpid())).touch()
+        time.sleep(60)
 
     def cancel(stage, done, total):
-        if workers():
+        if any(tmp_path.iterdir()):
             raise api.Cancelled
 
     with pytest.raises(api.Cancelled):
-        list(
-            api.Run(workers=2, progress=cancel).map(
-                lambda item, threads: time.sleep(60), range(8), "Sleeping"
-            )
-        )
-    assert not workers()
+        list(api.Run(workers=2, progress=cancel).map(sleep, range(8), "Sleeping"))
+    assert not {int(file.name) for file in tmp_path.iterdir()} & set(psutil.pids())
 
 
 class Counting:
