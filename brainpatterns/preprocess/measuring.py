@@ -14,7 +14,8 @@ import numpy as np
 from brainpatterns.cohort.table import Cohort
 from brainpatterns.errors import InputError
 from brainpatterns.geometry.volume import Grid, Volume
-from brainpatterns.io.reading import VolumeSource, read_volume, source_files
+from brainpatterns.io.checks import working_on
+from brainpatterns.io.reading import VolumeSource, read_volume, source_files, source_name
 from brainpatterns.io.storage import Arrays, unnest
 from brainpatterns.parallel import cache
 from brainpatterns.parallel.jobs import Run
@@ -115,7 +116,8 @@ def measure(
     absent = {
         n for n, source in enumerate(sources) if isinstance(source, Path) and not os.path.lexists(source)
     }
-    results = run.map(job, [item for n, item in enumerate(items) if n not in absent], "Measuring scans")
+    present = [item for n, item in enumerate(items) if n not in absent]
+    results = run.map(job, present, "Measuring scans", lambda item: source_name(item[0]))
     for done, source in enumerate(sources):
         if done in absent:
             yield InputError(f"{source} does not exist. Check the name and the folder.")
@@ -194,4 +196,5 @@ class SampleScans(Sequence[Volume]):
     def __getitem__(self, index: Any) -> Any:
         scan = read_volume(self._files[index], average_frames=self._average_frames)
         self.grids[index] = scan.grid
-        return without_offset(scan)
+        with working_on(scan.name):
+            return without_offset(scan)
