@@ -77,6 +77,14 @@ def test_a_left_loss_is_low_on_the_left_and_nothing_looks_raised(trained):
     assert "is low (left" in comparison.sentence and "spared tissue" in comparison.sentence
 
 
+def test_one_low_region_is_abnormal_however_far_the_controls_nodes_stray(trained):
+    options = [replace(each, focal_limits=(100, each.focal_limits[1])) for each in trained.controls.options]
+    model = replace(trained, controls=replace(trained.controls, options=options))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("brainpatterns.model.deviations._NORMAL_SHARE", 1)
+        assert not api.predict(model, pet(100, left=0.3)).comparison.within_limits
+
+
 def test_wide_loss_does_not_make_the_rest_look_raised(trained):
     scan = pet(101)
     plain, ill = (api.predict(trained, each) for each in (scan, pet(101, 0.5, 0.5)))

@@ -74,9 +74,9 @@ class Levels:
         )
 
     def furthest(self, z: np.ndarray) -> np.ndarray:
-        """Each row's largest |z| of intensity, in a region or at a node that is mostly brain."""
+        """Each row's largest |z| of intensity at a node that is mostly brain, and in a region."""
         nodes, regions, _ = (np.abs(np.nan_to_num(part[..., 0, :])) for part in self.split(z))
-        return np.maximum((nodes * (self.lattice.filled > 0.5)).max(axis=-1), regions.max(axis=-1))
+        return np.stack([(nodes * (self.lattice.filled > 0.5)).max(axis=-1), regions.max(axis=-1)], axis=-1)
 
     @property
     def kinds(self) -> np.ndarray:

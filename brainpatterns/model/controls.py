@@ -22,7 +22,7 @@ from brainpatterns.preprocess.measuring import evenly
 FEWEST_CONTROLS = 5
 _MOST_CONTROLS = 1000
 _PEOPLE_PER_COEFFICIENT = 6
-_LEAST_FOCAL_LIMIT = 5.0
+_LEAST_FOCAL_LIMITS = (5.0, 4.0)
 _BELOW_FOCAL_LIMIT = 0.95  # of the controls, whose anatomy has longer tails than a normal variable
 
 
@@ -30,14 +30,14 @@ _BELOW_FOCAL_LIMIT = 0.95  # of the controls, whose anatomy has longer tails tha
 class _Option:
     """Norms for some `covariates`. `extremes` is each control's furthest region, judged without them.
 
-    One place alone makes a scan abnormal if its z passes `focal_limit`, as that of few controls does.
+    One node or one region alone makes a scan abnormal if it passes its own of the two `focal_limits`.
     """
 
     covariates: Covariates
     people: int
     norms: Norms
     extremes: np.ndarray
-    focal_limit: float = _LEAST_FOCAL_LIMIT
+    focal_limits: Sequence[float] = _LEAST_FOCAL_LIMITS
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,10 +80,12 @@ class Controls:
                 1 + values.shape[1]
             ):
                 norms, z = Norms.fit(own[known], values[known], levels.kinds)
-                limit = max(float(np.quantile(levels.furthest(z), _BELOW_FOCAL_LIMIT)), _LEAST_FOCAL_LIMIT)
+                limits = np.maximum(
+                    np.quantile(levels.furthest(z), _BELOW_FOCAL_LIMIT, 0), _LEAST_FOCAL_LIMITS
+                )
                 z = np.nan_to_num(levels.split(z)[1][:, 0])
                 extremes = np.sort(z[np.arange(len(z)), np.abs(z).argmax(axis=1)])
-                options.append(_Option(covariates, len(z), norms, extremes, limit))
+                options.append(_Option(covariates, len(z), norms, extremes, limits.tolist()))
         controls = cls(levels, options, usual, np.zeros(own.shape[1], np.float32))
         if "copy/levels" not in arrays:
             return controls
@@ -121,7 +123,7 @@ class Controls:
             option.people,
             option.covariates.names,
             option.extremes,
-            option.focal_limit,
+            option.focal_limits,
             widened,
             notes,
         )
@@ -144,7 +146,11 @@ class Controls:
 
     def to_stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         options = [
-            {"covariates": each.covariates.to_json(), "people": each.people, "focal_limit": each.focal_limit}
+            {
+                "covariates": each.covariates.to_json(),
+                "people": each.people,
+                "focal_limits": each.focal_limits,
+            }
             for each in self.options
         ]
         arrays = {"usual": self.usual, "scanner_spread": self.scanner_spread}
@@ -161,7 +167,7 @@ class Controls:
                 each["people"],
                 Norms(**unnest(f"norms/{number}", arrays)),
                 arrays[f"extremes/{number}"],
-                each["focal_limit"],
+                each["focal_limits"],
             )
             for number, each in enumerate(manifest["options"])
         ]

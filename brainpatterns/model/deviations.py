@@ -1,5 +1,6 @@
 """What is abnormal in one scan: its z-map, its table of regions, and a sentence."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -22,7 +23,7 @@ _MOST_NAMED = 3
 class Deviations:
     """The scan's `own` levels, those `expected` of a control and their `z`, as `levels` lays them out.
 
-    The controls were so many `people`, with these `extremes` and this `focal_limit`. The spreads may be
+    The controls were so many `people`, with these `extremes` and `focal_limits`. The spreads may be
     `widened` for another scanner.
     """
 
@@ -33,7 +34,7 @@ class Deviations:
     people: int
     allowed_for: list[str]
     extremes: np.ndarray
-    focal_limit: float
+    focal_limits: Sequence[float]
     widened: bool
     notes: list[str]
 
@@ -71,9 +72,11 @@ class Deviations:
         levels = self.levels
         inside = self.field[levels.lattice.mask]
         low, high = float(np.mean(inside <= -NORMAL_LIMIT)), float(np.mean(inside >= NORMAL_LIMIT))
-        normal = bool(low + high < _NORMAL_SHARE and levels.furthest(self.z) < self.focal_limit)
+        normal = bool(low + high < _NORMAL_SHARE and not self._stands_out(self.z))
         allowing = f", allowing for {' and '.join(self.allowed_for)}" * bool(self.allowed_for)
         found = "the scan is within normal limits" if normal else self._abnormal(low, high)
+        if normal and np.abs(self.by_region[0]).max() >= NORMAL_LIMIT:
+            found += ", with such mild findings as the controls have too"
         sentence = (
             f'Against {self.people} "{controls}" people{allowing}, {found}. '
             f"Intensity is relative to {levels.reference}."
@@ -82,6 +85,9 @@ class Deviations:
         )
         zmap = MapKind.Z_SCORE.onto_scan(self.field, levels.space.grid, placement) if with_map else None
         return Comparison(normal, low, high, sentence, levels.reference, self.allowed_for, zmap)
+
+    def _stands_out(self, z: np.ndarray) -> bool:
+        return bool(np.any(self.levels.furthest(z) >= self.focal_limits))
 
     def _abnormal(self, low: float, high: float) -> str:
         parts = []
@@ -92,10 +98,7 @@ class Deviations:
                 for n in np.argsort(-z)[: np.sum(z >= NORMAL_LIMIT)]
             ]
             most = f" ({listing([name[0].lower() + name[1:] for name in names], _MOST_NAMED)})" * bool(names)
-            if (
-                share >= _NORMAL_SHARE / 2
-                or self.levels.furthest(np.maximum(sign * self.z, 0)) >= self.focal_limit
-            ):
+            if share >= _NORMAL_SHARE / 2 or self._stands_out(np.maximum(sign * self.z, 0)):
                 parts.append(
                     f"{f'{share:.0%}' if share >= 0.01 else 'under 1%'} of the brain is {word}{most}"
                 )

@@ -116,8 +116,7 @@ class Comparison:
     Attributes
     ----------
     within_limits
-        Whether under 2% of the brain lies beyond z = ±3, and no place further out than 5 and than nearly
-        every control's furthest.
+        Whether under 2% of the brain lies beyond z = ±3, and no single place or region stands out.
     low, high
         The shares of the brain below −3 and above 3.
     reference, allowed_for
