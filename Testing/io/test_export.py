@@ -43,3 +43,9 @@ def test_stems_are_unique_and_stay_in_the_folder(ids):
     assert len({stem.lower() for stem in stems}) == len(ids)
     for stem in stems:
         assert 0 < len(stem.encode()) < 230 and stem[0] != "." and not set(stem) & set("/\\:\0")
+
+
+def test_only_a_table_that_needs_it_has_a_byte_order_mark(tmp_path):
+    for name, start in (("Miller", b"id"), ("Müller", b"\xef\xbb\xbfid")):
+        write_csv(tmp_path / "a.csv", ["id"], [[name]])
+        assert (tmp_path / "a.csv").read_bytes().startswith(start)

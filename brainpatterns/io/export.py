@@ -29,8 +29,8 @@ def write_csv(path: str | Path, header: Sequence[str], rows: Iterable[Iterable[o
     writer.writerow(map(_cell, header))
     writer.writerows(map(_cell, row) for row in rows)
     with replacing(path) as stream:
-        # Without the byte-order mark, Excel shows Müller as MÃ¼ller.
-        stream.write(text.getvalue().encode("utf-8-sig", errors="replace"))
+        # Without the byte-order mark, Excel shows Müller as MÃ¼ller. Plain scripts would trip over it.
+        stream.write(text.getvalue().encode("utf-8" if text.getvalue().isascii() else "utf-8-sig", "replace"))
 
 
 def _cell(value: object) -> str:
