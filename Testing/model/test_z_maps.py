@@ -117,6 +117,11 @@ def test_an_age_that_cannot_be_used_is_named_and_left_out(trained, age):
     )
 
 
+def test_a_sex_that_few_controls_have_is_not_allowed_for(clinic):
+    rare = replace(clinic, columns=clinic.columns | {"sex": ["M"] * 2 + ["F"] * 32})
+    assert api.train_hmax(rare, "group", ATLAS)[0].accepted_covariates.names == ["Age"]
+
+
 def test_the_ratio_to_the_cerebellum_is_the_plain_one(clinic):
     model = api.train_hmax(clinic, "group", ATLAS, settings=api.HmaxSettings(normalise_to="cerebellum"))[0]
     prediction = api.predict(model, scan := pet(104, right=0.3))

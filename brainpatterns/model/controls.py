@@ -39,6 +39,14 @@ class _Option:
     extremes: np.ndarray
     focal_limits: Sequence[float] = _LEAST_FOCAL_LIMITS
 
+    @classmethod
+    def fit(cls, levels: Levels, covariates: Covariates, rows: np.ndarray, values: np.ndarray) -> "_Option":
+        norms, z = Norms.fit(rows, values, levels.kinds)
+        limits = np.maximum(np.quantile(levels.furthest(z), _BELOW_FOCAL_LIMIT, axis=0), _LEAST_FOCAL_LIMITS)
+        regions = np.nan_to_num(levels.split(z)[1][:, 0])
+        extremes = regions[np.arange(len(z)), np.abs(regions).argmax(axis=1)]
+        return cls(covariates, len(z), norms, np.sort(extremes), limits.tolist())
+
 
 @dataclass(frozen=True, eq=False)
 class Controls:
@@ -76,16 +84,9 @@ class Controls:
         for covariates in _choices(sample, rows):
             values = covariates.matrix(sample.columns, len(sample.ids))[rows]
             known = ~np.isnan(values).any(axis=1)
-            if covariates == sample.covariates or known.sum() >= _PEOPLE_PER_COEFFICIENT * (
-                1 + values.shape[1]
-            ):
-                norms, z = Norms.fit(own[known], values[known], levels.kinds)
-                limits = np.maximum(
-                    np.quantile(levels.furthest(z), _BELOW_FOCAL_LIMIT, 0), _LEAST_FOCAL_LIMITS
-                )
-                z = np.nan_to_num(levels.split(z)[1][:, 0])
-                extremes = np.sort(z[np.arange(len(z)), np.abs(z).argmax(axis=1)])
-                options.append(_Option(covariates, len(z), norms, extremes, limits.tolist()))
+            enough = known.sum() >= _PEOPLE_PER_COEFFICIENT * (1 + values.shape[1])
+            if enough or covariates == sample.covariates:
+                options.append(_Option.fit(levels, covariates, own[known], values[known]))
         controls = cls(levels, options, usual, np.zeros(own.shape[1], np.float32))
         if "copy/levels" not in arrays:
             return controls
@@ -204,8 +205,10 @@ def _choices(sample: Sample, rows: np.ndarray) -> list[Covariates]:
     """The model's own covariates with age and sex, with each alone, and with neither."""
     traits, optional = traits_of(sample), list[Covariate]()
     for trait in (traits[kind] for kind in ("age", "sex") if kind in traits):
-        values = trait.values[rows][~np.isnan(trait.values[rows])]
-        if trait.column not in (sample.label.name, *sample.covariates.names) and len(np.unique(values)) > 1:
+        counts = np.unique(trait.values[rows][~np.isnan(trait.values[rows])], return_counts=True)[1]
+        # The norm of a category with few controls would be those very people's scans.
+        varies = len(counts) > 1 and not (trait.categories and counts.min() < FEWEST_CONTROLS)
+        if varies and trait.column not in (sample.label.name, *sample.covariates.names):
             with suppress(InputError):
                 optional += Covariates.of(sample.columns, [str(trait.column)], rows).each
     subsets = (each for size in (2, 1, 0) for each in itertools.combinations(optional, size))

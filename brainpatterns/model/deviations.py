@@ -76,7 +76,7 @@ class Deviations:
         allowing = f", allowing for {' and '.join(self.allowed_for)}" * bool(self.allowed_for)
         found = "the scan is within normal limits" if normal else self._abnormal(low, high)
         if normal and np.abs(self.by_region[0]).max() >= NORMAL_LIMIT:
-            found += ", with such mild findings as the controls have too"
+            found += ", though with some mild findings"
         sentence = (
             f'Against {self.people} "{controls}" people{allowing}, {found}. '
             f"Intensity is relative to {levels.reference}."
