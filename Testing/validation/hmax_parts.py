@@ -115,21 +115,12 @@ def decoder(cohort):
 
 
 def published(cohort):
-    for regions in ([], ["alzheimer"]):
-        studies = [
-            api.evaluate_hmax(
-                cohort,
-                "group",
-                ATLAS,
-                settings=api.HmaxSettings("paper", regions, seed=draw),
-                options=api.StudyOptions(quick=True),
-            )
-            for draw in range(DRAWS)
-        ]
-        aucs = [study.metrics["methods"]["paper"]["auc"] for study in studies]
-        print(
-            f"  regions {regions}: AUC by draw", np.round(aucs, 3), "mean", np.mean(aucs).round(3), flush=True
-        )
+    aucs = []
+    for draw in range(DRAWS):
+        settings, options = api.HmaxSettings("paper", seed=draw), api.StudyOptions(quick=True)
+        study = api.evaluate_hmax(cohort, "group", ATLAS, settings=settings, options=options)
+        aucs.append(study.metrics["methods"]["paper"]["auc"])
+    print("  AUC by draw", np.round(aucs, 3), "mean", np.mean(aucs).round(3))
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ LEGEND_PIXELS = 135
 
 _CAPTION = "BrainPatterns.Caption"
 _LEGEND_LETTERS = 16
+_PLATEAU, _PLATEAU_MM = 0.9, 25.0
 
 
 @dataclass(frozen=True)
@@ -71,8 +72,13 @@ def peak_of(node: Node) -> np.ndarray | None:
     )
     if not (below or above):
         return None
-    index = flat.argmin() if below > above else flat.argmax()
-    return volume.grid.to_world(np.unravel_index(index, volume.array.shape, order="F"))
+    strength = (scale.neutral - flat) if below > above else (flat - scale.neutral)
+    # A posterior is flat near 1, where its single highest voxel may lie anywhere.
+    strongest = np.flatnonzero(strength >= _PLATEAU * strength.max())
+    places = volume.grid.to_world(np.column_stack(np.unravel_index(strongest, volume.array.shape, order="F")))
+    return places[np.linalg.norm(places - places[strength[strongest].argmax()], axis=1) < _PLATEAU_MM].mean(
+        axis=0
+    )
 
 
 def set_floor(node: Node, floor: float) -> None:
