@@ -63,11 +63,7 @@ def defaults():
     accuracy(quick=True)
 
 
-def accuracy_on_pet():
-    accuracy(most=3)
-
-
-def accuracy(quick=False, most=None):
+def accuracy(quick=False):
     tasks = [("BrainHMAX, pet", "group", partial(hmax_study, PET))]
     tasks.append(("BrainHMAX, clinical PET", "group", partial(hmax_study, clinical())))
     tasks.append(
@@ -76,7 +72,7 @@ def accuracy(quick=False, most=None):
     for label in ("age_group", "sex", "age"):
         tasks.append(("BrainHMAX, t1_mni", label, partial(hmax_study, T1)))
         tasks.append(("KeypointKDE, t1_mni", label, partial(keypoint_study, t1_database())))
-    for title, label, study in tasks[:most]:
+    for title, label, study in tasks:
         start = time.perf_counter()
         studies = [study(label, seed=seed, quick=quick) for seed in SEEDS]
         measures = ("mae",) if label == "age" else ("auc", "accuracy")

@@ -8,7 +8,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
-from cohorts import ATLAS, DATA, PET, SEEDS, T1, clinical, t1_database
+from cohorts import ATLAS, DATA, SEEDS, T1, clinical, t1_database
 
 from brainpatterns import api
 from brainpatterns.geometry.resample import resample
@@ -28,12 +28,12 @@ def compared(model, cohort, row):
     return api.predict(model, cohort.files[row], covariates=known)
 
 
-def z_maps(cohort=None, seeds=SEEDS, **settings):
-    cohort, atlas, found = cohort or clinical(), api.read_atlas(ATLAS), defaultdict(lambda: defaultdict(list))
+def z_maps(seeds=SEEDS):
+    cohort, atlas, found = clinical(), api.read_atlas(ATLAS), defaultdict(lambda: defaultdict(list))
     atlas = atlas.on_grid(api.read_volume(cohort.files[0]).grid)[0]
     masks = {name: np.isin(atlas.labels.array, atlas.select([name])) for name in WATCHED}
     for train, test in (split for seed in seeds for split in splits(cohort, "group", seed)):
-        model = api.train_hmax(cohort.subset(train), "group", ATLAS, settings=api.HmaxSettings(**settings))[0]
+        model = api.train_hmax(cohort.subset(train), "group", ATLAS)[0]
         for row in test:
             prediction, own = compared(model, cohort, row), found[cohort.columns["group"][row]]
             comparison, tables = (
@@ -49,14 +49,6 @@ def z_maps(cohort=None, seeds=SEEDS, **settings):
     for group, own in found.items():
         print(group, {name: np.mean(values, axis=0).round(3).tolist() for name, values in own.items()})
         print("  median share coloured", np.median(own["share coloured"]).round(4))
-
-
-def z_maps_simulated():
-    z_maps(PET, SEEDS[:1])
-
-
-def z_maps_by_cerebellum():
-    z_maps(seeds=SEEDS[:1], normalise_to=["cerebellum"])
 
 
 def z_maps_t1():
@@ -111,6 +103,6 @@ def shuffled_posteriors():
 
 
 if __name__ == "__main__":
-    SECTIONS = (z_maps, z_maps_simulated, z_maps_by_cerebellum, z_maps_t1, posteriors, shuffled_posteriors)
+    SECTIONS = (z_maps, z_maps_t1, posteriors, shuffled_posteriors)
     for name in sys.argv[2:] or [section.__name__ for section in SECTIONS]:
         globals()[name]()

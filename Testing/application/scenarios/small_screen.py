@@ -79,6 +79,7 @@ def the_colour_legend_is_beside_the_brain():
     panel.press("classify_button")
     legend = slicer.vtkSlicerColorLogic.GetColorLegendDisplayNode(panel.parameters.shown_map)
     for name in ("Red", "Green", "Yellow"):
+        slicer.util.getNode(f"vtkMRMLSliceNode{name}").SetOrientationMarkerType(0)  # It would pass for brain.
         legend.SetVisibility(True)
         with_legend = picture(name)
         legend.SetVisibility(False)
