@@ -63,12 +63,12 @@ class MapKind(Enum):
         return placement.onto_scan(self.drawn(field, grid), self.neutral, self is MapKind.AMOUNT)
 
     def scale(self, label: str, calibration: Calibration, grid: Grid) -> Scale:
-        """For a model's evidence on `grid`. A number's colours reach as far as its interval does."""
+        """For a model's evidence on `grid`. A number's colours go by the width of its interval."""
         if self is MapKind.POSTERIOR:
             return Scale("probability", 0.5, _FAINTEST_POSTERIOR - 0.5, 0.5)
-        reach = (
-            _LOG_ODDS_REACH if calibration.has_classes else float(f"{calibration.half_interval:.1g}") or 1.0
-        )
+        # Evidence that is summed over a neighbourhood has far lower peaks.
+        error = calibration.half_interval / (1 if self is MapKind.AMOUNT else 3)
+        reach = _LOG_ODDS_REACH if calibration.has_classes else float(f"{error:.1g}") or 1.0
         voxel = (
             abs(np.linalg.det(grid.affine)) if self is MapKind.AMOUNT else (2 * np.pi * NEARBY_MM**2) ** 1.5
         )
