@@ -1,10 +1,13 @@
 """Tables of results, as equally long columns by heading."""
 
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 Table: TypeAlias = dict[str, list[Any]]
+
+SCAN_TABLES = ("regions", "lobes", "templates", "keypoints")  # all that a prediction may have
 
 # The columns of a table of regions that a reader is shown, with their headings and formats.
 READABLE = {
@@ -39,15 +42,16 @@ def peaks_of(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
 
 
 def strongest_first(table: Table, by: str) -> Table:
-    return _in_order(table, np.argsort(-np.abs(table[by]), kind="stable").tolist())
+    return picked(table, np.argsort(-np.abs(table[by]), kind="stable").tolist())
 
 
 def descending(table: Table, by: str) -> Table:
-    return _in_order(table, np.argsort(np.negative(table[by]), kind="stable").tolist())
+    return picked(table, np.argsort(np.negative(table[by]), kind="stable").tolist())
 
 
-def _in_order(table: Table, order: list[int]) -> Table:
-    return {name: [column[row] for row in order] for name, column in table.items()}
+def picked(table: Table, rows: Sequence[int]) -> Table:
+    """These rows, in this order."""
+    return {name: [column[row] for row in rows] for name, column in table.items()}
 
 
 def from_rows(rows: list[dict[str, Any]]) -> Table:

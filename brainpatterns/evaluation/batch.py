@@ -30,11 +30,10 @@ from brainpatterns.model.result import Prediction, Query, Verdict
 from brainpatterns.parallel.jobs import Run
 from brainpatterns.preprocess.measuring import measure
 from brainpatterns.progress import Log
-from brainpatterns.tables import Table
+from brainpatterns.tables import SCAN_TABLES, Table
 from brainpatterns.text import caseless, listing
 
 _TASK = "predict"
-_TABLES = ("regions", "lobes", "templates", "keypoints")
 
 
 @dataclass(frozen=True)
@@ -190,7 +189,7 @@ class _ScanFiles:
             yield from ["metrics.json"] + ["estimates.svg"] * (not self.predictor.label.classes)
         yield from ["reference.nii.gz"] * self.aligned
         endings = ["map.nii.gz", "zmap.nii.gz"] * self.maps + [
-            f"{name}.csv" for name in _TABLES
+            f"{name}.csv" for name in SCAN_TABLES
         ] * self.tables
         endings += ["aligned.nii.gz"] * self.aligned + ["report.html"] * self.report
         for stem in map(glob.escape, file_stems(cohort.ids)):

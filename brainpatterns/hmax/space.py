@@ -122,7 +122,7 @@ class Space:
         return voxels, labels.tolist(), index
 
     def region_sums(self, image: np.ndarray) -> np.ndarray:
-        return np.bincount(self._region_of, image[self.mask])
+        return self.sums(image, ([label] for label in self.regions))
 
     def region_peaks(self, image: np.ndarray) -> np.ndarray:
         """Where each region's strongest value of its own overall sign lies, in millimetres."""

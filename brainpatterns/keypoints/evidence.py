@@ -13,7 +13,7 @@ from brainpatterns.geometry.resample import multiply_axes
 from brainpatterns.geometry.volume import Grid
 from brainpatterns.keypoints.neighbours import Points
 from brainpatterns.preprocess.alignment import Placement
-from brainpatterns.tables import Table, coordinates, peaks_of, strongest_first
+from brainpatterns.tables import Table, coordinates, peaks_of, picked, strongest_first
 
 _SCALE_STEP = 2 ** (1 / 3)
 
@@ -59,7 +59,7 @@ class KeypointEvidence:
         """Each is placed at its strongest term. With the last row, the evidence adds up to the score."""
         rows = np.flatnonzero(self.by_region)
         peaks = peaks_of(self.terms, self._region_of)[rows]
-        table = {name: [column[row] for row in rows] for name, column in region_columns(self.atlas).items()}
+        table = picked(region_columns(self.atlas), rows.tolist())
         table |= {"evidence": self.by_region[rows].tolist()} | coordinates(
             placement.scan_points(self.position[peaks])
         )
@@ -74,7 +74,7 @@ class KeypointEvidence:
         nearest, rows = KDTree(points.position).query(self.position)[1], self._rows(points.position).tolist()
         table: Table = {
             "evidence": np.bincount(nearest, self.terms, len(points)).tolist(),
-            **{name: [column[row] for row in rows] for name, column in region_columns(self.atlas).items()},
+            **picked(region_columns(self.atlas), rows),
             **coordinates(replace(placement, warp=None).scan_points(points.position)),
             "scale": points.scale.astype(float).round(1).tolist(),
         }

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from brainpatterns.learning.examples import with_intercept
+from brainpatterns.learning.examples import least_squares, with_intercept
 
 NORMAL_LIMIT = 3.0  # a healthy newcomer's z passes it as rarely as a normal variable does
 _PRIOR_PEOPLE = 3  # what the typical spread counts for beside a place's own, which few controls give poorly
@@ -38,7 +38,7 @@ class Norms:
         number in `kinds` vary about as much, for their level.
         """
         design, seen = with_intercept(covariates), ~np.isnan(levels)
-        solver, counts = np.linalg.pinv(design, rtol=1e-8), seen.sum(axis=0)
+        solver, counts = least_squares(design), seen.sum(axis=0)
         mean, freedom = (
             np.nansum(levels, axis=0) / np.maximum(counts, 1),
             counts - np.linalg.matrix_rank(design),

@@ -189,8 +189,7 @@ class Model:
     def prediction(
         self, measured: Arrays, evidence: Evidence, placement: Placement, query: Query
     ) -> Prediction:
-        likeness = self.likeness(measured)
-        calibration = self.estimator.calibration.doubting(evidence.scores, likeness.doubt)
+        calibration, likeness = self.calibration_for(measured, evidence.scores), self.likeness(measured)
         return Prediction(
             query.name,
             Verdict.of(self.label, calibration, evidence.scores, self.covariates.names, likeness.doubt),

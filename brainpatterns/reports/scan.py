@@ -22,7 +22,7 @@ from brainpatterns.parallel.jobs import Run
 from brainpatterns.reports import brains
 from brainpatterns.reports.figures import cohort_svg
 from brainpatterns.reports.pages import rendered
-from brainpatterns.tables import READABLE, Table
+from brainpatterns.tables import READABLE, Table, picked
 
 _SHOWN_REGIONS = 15
 
@@ -92,7 +92,7 @@ def _leading(regions: Table) -> Table:
     abnormal = [row for row in rows if regions.get("finding", [""] * len(rows))[row] in ("low", "high")]
     abnormal.sort(key=lambda row: -abs(regions["z"][row]))
     shown = sorted([*dict.fromkeys([*abnormal[: _SHOWN_REGIONS * 2 // 3], *rows])][:_SHOWN_REGIONS])
-    table = {name: [cells[row] for row in shown] for name, cells in regions.items()}
+    table = picked(regions, shown)
     if len(shown) == len(rows) or "evidence" not in table:
         return table
     rest = {"name": "All the rest", "evidence": sum(regions["evidence"]) - sum(table["evidence"])}

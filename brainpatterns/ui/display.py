@@ -26,10 +26,11 @@ from brainpatterns.scene.outline import show_outline
 from brainpatterns.scene.surfaces import face_surfaces, put_surfaces, show_surfaces
 from brainpatterns.scene.tables import put_points, put_table
 from brainpatterns.scene.volumes import follow, hand_transform, move_by_hand, put_volume
+from brainpatterns.tables import SCAN_TABLES
 from brainpatterns.ui.jobs import Values
 
 _MOST_POINTS = 30
-_SCAN_MAPS, _SCAN_TABLES = ("zmap", "map"), ("regions", "lobes", "templates", "keypoints")
+_SCAN_MAPS = ("zmap", "map")
 _STUDY_TABLES = ("regions", "keypoints", "subgroups", "methods", "predictions")
 
 
@@ -47,7 +48,7 @@ class Display:
         maps = [self._put_map(each, sentence, result["remarks"], scan) for each in result["maps"]]
         stale = [
             self.results.find(role)
-            for role in (*_SCAN_MAPS, *_SCAN_TABLES)
+            for role in (*_SCAN_MAPS, *SCAN_TABLES)
             if role not in (*result["tables"], *(each["role"] for each in result["maps"]))
         ]
         views.drop_overlays([*filter(None, stale)])
