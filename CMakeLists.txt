@@ -18,7 +18,7 @@ set(EXTENSION_DEPENDS "NA")
 set(ENGINE "brainpatterns")
 set(MODULES "BrainHMAX;KeypointKDE")
 set(SCRIPT_PATTERNS "*.py")
-set(RESOURCE_PATTERNS "*.jinja;*.png;*.ui")
+set(RESOURCE_PATTERNS "*.bphmax;*.bpkde;*.jinja;*.nii.gz;*.png;*.ui;LICENSE.txt")
 
 find_package(Slicer REQUIRED)
 include(${Slicer_USE_FILE})

@@ -13,7 +13,8 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
-    """Keep the tests out of the user's own cache."""
+    """Keep the tests out of the user's own cache and data."""
+    os.environ["BRAINPATTERNS_DATA"] = str(tmp_path_factory.mktemp("data"))
     os.environ["BRAINPATTERNS_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 

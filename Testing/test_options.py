@@ -24,7 +24,7 @@ def test_python_and_the_command_line_have_the_same_defaults(settings):
     for command in ("hmax train", "hmax evaluate", "keypoints evaluate"):
         typed |= vars(make_parser().parse_args([*command.split(), "in", "--label", "x", "--out", "out"]))
     for field in dataclasses.fields(settings):
-        if field.name != "progress":
+        if field.name not in ("progress", "reference_scans"):  # Only Python has these.
             assert field.default == options.OPTIONS[field.name].default
             assert typed[field.name] == (list(field.default) if field.default == () else field.default)
 

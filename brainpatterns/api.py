@@ -49,15 +49,17 @@ from brainpatterns.preprocess.alignment import read_transform
 from brainpatterns.progress import Log
 
 if TYPE_CHECKING:
+    from brainpatterns.atlas.getting import get_aal
     from brainpatterns.evaluation.hmax import evaluate_hmax
     from brainpatterns.evaluation.keypoints import evaluate_keypoints
     from brainpatterns.model.scikit import HmaxFeatures, KeypointFeatures, PatternClassifier, PatternRegressor
     from brainpatterns.reports.scan import write_report
 
-# These bring scikit-learn or matplotlib, which are slow to load and which a prediction never needs.
+# These bring libraries such as scikit-learn, which are slow to load and which a prediction never needs.
 _ON_FIRST_USE = {
     "evaluate_hmax": "evaluation.hmax",
     "evaluate_keypoints": "evaluation.keypoints",
+    "get_aal": "atlas.getting",
     "write_report": "reports.scan",
     **dict.fromkeys(
         ("HmaxFeatures", "KeypointFeatures", "PatternClassifier", "PatternRegressor"), "model.scikit"
@@ -100,6 +102,7 @@ __all__ = [
     "evaluate_keypoints",
     "extract_keypoints",
     "gather_inputs",
+    "get_aal",
     "hmax_layer",
     "load_model",
     "open_database",

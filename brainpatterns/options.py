@@ -13,6 +13,11 @@ from brainpatterns.errors import InputError
 
 OPTIONS: dict[str, "Option"] = {}
 
+# Names that are taken in place of a path
+BUILTIN = "builtin:"
+T1_MODEL, FDG_MODEL = "builtin:t1-age", "builtin:fdg-ad-pattern"
+T1_TEMPLATE, FDG_TEMPLATE, KEPT_AAL = "builtin:t1", "builtin:fdg", "builtin:aal"
+
 
 @dataclass(frozen=True)
 class Option:
@@ -154,7 +159,7 @@ COVARIATES = _words(
     "covariates",
     "--covariate",
     "Covariates",
-    "Such as age=71 sex=F, where no table gives them: for z-scores, and for an adjusted model.",
+    "Such as age=71 sex=F, where no table gives them: for z-scores, an adjusted model, or an age's gap.",
     "NAME=VALUE",
 )
 
@@ -163,11 +168,16 @@ REFERENCE = Option(
     "reference",
     "--reference",
     "Reference",
-    "A template to align scans to, in the atlas's space. For .key files, an image on their grid.",
+    f"A template to align scans to, in the atlas's space, such as {T1_TEMPLATE} or {FDG_TEMPLATE}. Unaligned "
+    "scans go to MNI space without one. For .key files, an image on their grid.",
     metavar="IMAGE",
 )
 ATLAS = Option(
-    "atlas", "--atlas", "Atlas", "AAL or another labelmap, to choose or name regions.", metavar="LABELMAP"
+    "atlas",
+    "--atlas",
+    "Atlas",
+    f"AAL or another labelmap, to choose or name regions. Once you have got AAL, it is {KEPT_AAL}.",
+    metavar="LABELMAP",
 )
 ATLAS_NAMES = Option(
     "names", "--atlas-names", "Region names", "A table of the atlas's region names.", metavar="FILE"

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from slicer.parameterNodeWrapper import Choice, WithinRange, parameterNodeWrapper
 
-from brainpatterns.options import TEMPLATES
+from brainpatterns.options import FDG_MODEL, TEMPLATES
 from brainpatterns.scene.nodes import set_background
 from brainpatterns.scene.volumes import put_volume, volume_of
 from brainpatterns.ui.jobs import Job, Values
@@ -16,7 +16,7 @@ _Angle = Annotated[int, Choice([0, 45, 90, 135])]
 
 @parameterNodeWrapper
 class BrainHMAXParameters(SharedParameters):
-    model: str
+    model: str = FDG_MODEL
     regions: list[str]
     normaliseTo: str
     controlsOnly: bool
@@ -35,7 +35,7 @@ class BrainHMAXLogic(SharedLogic):
     parameter_class = BrainHMAXParameters
     suffix = model_suffix = ".bphmax"
     model_parameter, study_parameter = "model", "table"
-    marked_table = "templates"
+    ready_made, marked_table = FDG_MODEL, "templates"
 
     def predictor(self) -> Values:
         return {"model": path_in(self.parameters.model)}

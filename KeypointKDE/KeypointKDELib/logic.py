@@ -4,7 +4,7 @@ from typing import Annotated
 
 from slicer.parameterNodeWrapper import parameterNodeWrapper
 
-from brainpatterns.options import FDR, KEPT
+from brainpatterns.options import FDR, KEPT, T1_MODEL
 from brainpatterns.ui.jobs import Job, Values
 from brainpatterns.ui.logic import SharedLogic
 from brainpatterns.ui.parameters import SharedParameters, items_in, path_in, within
@@ -12,7 +12,7 @@ from brainpatterns.ui.parameters import SharedParameters, items_in, path_in, wit
 
 @parameterNodeWrapper
 class KeypointKDEParameters(SharedParameters):
-    database: str
+    database: str = T1_MODEL
     kept: Annotated[int, within(KEPT)] = KEPT.default
     falseDiscoveryRate: Annotated[float, within(FDR)]
     columns: str
@@ -26,7 +26,7 @@ class KeypointKDELogic(SharedLogic):
     parameter_class = KeypointKDEParameters
     suffix, model_suffix = ".bpkeys", ".bpkde"
     model_parameter = study_parameter = "database"
-    marked_table = "keypoints"
+    ready_made, marked_table = T1_MODEL, "keypoints"
 
     def predictor(self) -> Values:
         given = self.parameters

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from brainpatterns import api
-from brainpatterns.evaluation.batch import _gaps
 from brainpatterns.learning.calibration import lean_of
 
 
@@ -46,11 +45,13 @@ def test_corrected_gaps_do_not_follow_age_on_held_out_people():
     actual = random.uniform(20, 80, 2000)
     seen = actual + random.normal(0, 15, len(actual))
     estimates = np.polyval(np.polyfit(seen, actual, 1), seen)
-    verdict = api.Verdict(0.0, 0.0, "", "", "", {}, lean=tuple(lean_of(estimates, actual)))
-    table = _gaps(actual, estimates, verdict)
-    line = np.polyfit(actual, table["gap"], 1)
+    lean = tuple(lean_of(estimates, actual))
+    pairs = zip(estimates, actual, strict=True)
+    verdicts = [api.Verdict(0.0, score, "", "", "", {}, lean=lean, actual=age) for score, age in pairs]
+    gaps, corrected = np.transpose([verdict.gaps for verdict in verdicts])
+    line = np.polyfit(actual, gaps, 1)
     assert line[0] < -0.3
-    np.testing.assert_allclose(table["gap_corrected"], table["gap"] - np.polyval(line, actual), atol=1e-6)
+    np.testing.assert_allclose(corrected, gaps - np.polyval(line, actual), atol=1e-6)
 
 
 def test_a_model_of_noise_gives_gaps_that_follow_age_and_corrected_ones_that_do_not(cohort, tmp_path):

@@ -315,7 +315,7 @@ def test_native_heads_go_to_the_templates_space_without_a_face(template):
 
 
 @pytest.mark.parametrize("make", [head, uptake])
-def test_native_heads_without_a_template_get_a_space_that_no_atlas_fits(make):
+def test_heads_that_cannot_be_brought_to_mni_space_get_a_space_that_no_atlas_fits(make):
     built = build_reference(scattered([make(0), make(1)]))
     assert not built.in_given_space and litres(built) < 1.5
     assert place(make(20), built).fit > 0.7

@@ -110,7 +110,7 @@ class Atlas:
 
     @cached_property
     def _coarse(self) -> tuple["KDTree", np.ndarray]:
-        from scipy.spatial import KDTree  # slow to import, and BrainHMAX never needs it
+        from scipy.spatial import KDTree  # slow to import, and BrainHMAX seldom needs it
 
         coarse = resample(self.labels, Grid.covering(self.labels.grid.corners, _NEAR_MM / 3), nearest=True)
         used = coarse.array != 0

@@ -1,17 +1,22 @@
-"""Twelve plain blocks that stand in for regions when there is no atlas."""
+"""What stands in for regions when there is no atlas: lobes in MNI space, and elsewhere twelve blocks."""
 
 import itertools
 
 import numpy as np
 
 from brainpatterns.atlas.atlas import Atlas
+from brainpatterns.atlas.lobes import is_in_mni_space, lobe_atlas
 from brainpatterns.geometry.volume import Volume
 
 _PARTS = (("L", "R"), ("Back", "Middle", "Front"), ("Lower", "Upper"))
 _UNORIENTED = (("low x", "high x"), ("low y", "middle y", "high y"), ("low z", "high z"))
 
 
-def block_atlas(brain: Volume, oriented: bool = True) -> Atlas:
+def stand_in_atlas(brain: Volume, oriented: bool = True) -> Atlas:
+    return lobe_atlas(brain) if oriented and is_in_mni_space(brain) else _block_atlas(brain, oriented)
+
+
+def _block_atlas(brain: Volume, oriented: bool) -> Atlas:
     """Cut a mask into even parts along each axis. If those are not R, A and S, the names claim no side."""
     voxels = np.nonzero(brain.array)
     parts = [

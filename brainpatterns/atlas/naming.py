@@ -2,6 +2,7 @@
 
 import re
 
+ELSEWHERE = "elsewhere"  # the row for whatever lies far from every region
 _SIDED = re.compile(
     r"(?:ctx[ _-])?(?P<before>left|right|lh|rh|l|r)[ _-]+(?P<rest>.+)"
     r"|(?P<stem>.+?)[ _-]+(?P<after>left|right|l|r)",
@@ -41,7 +42,9 @@ ACC_pre: pregenual anterior cingulate; ACC_sup: supracallosal anterior cingulate
 VTA: ventral tegmental area; SN_pc: compact substantia nigra; SN_pr: reticular substantia nigra;
 Red_N: red nucleus; LC: locus coeruleus; Raphe_D: dorsal raphe nucleus; Raphe_M: median raphe nucleus
 """
-_WORDS = dict(entry.strip().split(": ") for entry in _AAL.split(";"))
+_WORDS = dict(entry.strip().split(": ") for entry in _AAL.split(";")) | {
+    ELSEWHERE: "outside the named regions"
+}
 _RESPELT = {
     r"^Cingulate_(?=Ant|Mid|Post)": "Cingulum_",
     r"^(Frontal_\w+)_2$": r"\1",

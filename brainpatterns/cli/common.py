@@ -11,9 +11,11 @@ from brainpatterns.atlas.atlas import Atlas, read_atlas
 from brainpatterns.cohort.choice import LabelChoice
 from brainpatterns.cohort.covariates import read_covariates
 from brainpatterns.cohort.table import Cohort, gather_inputs, read_cohort
+from brainpatterns.errors import InputError
+from brainpatterns.io.builtin import aal_kept, aal_question
 from brainpatterns.io.output_file import Saved, check_target
 from brainpatterns.io.output_folder import filling
-from brainpatterns.options import for_command_line
+from brainpatterns.options import FDG_MODEL, T1_MODEL, for_command_line
 from brainpatterns.parallel import cache as store
 from brainpatterns.parallel.jobs import Run
 from brainpatterns.preprocess.alignment import read_transform
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
     from brainpatterns.model.model import Model, Predictor
 
 T = TypeVar("T")
+M = TypeVar("M", bound="Model")
 
 _MOST_PRINTED = 10
 _READ = ("table", "model", "database", "source", "image", "atlas", "names", "reference", "test", "transform")
@@ -73,6 +76,10 @@ def label_of(options: Namespace) -> LabelChoice:
 
 def atlas_of(options: Namespace) -> Atlas | None:
     return read_atlas(options.atlas, options.names) if options.atlas else None
+
+
+def with_atlas_of(model: "M", options: Namespace) -> "M":
+    return model.with_atlas(atlas_of(options)) if options.atlas else model
 
 
 def inputs_of(options: Namespace) -> list[str | None]:
@@ -152,8 +159,27 @@ def calibrate(options: Namespace) -> Log:
 def models(options: Namespace) -> Log:
     from brainpatterns.model.loading import load_model
 
-    print(for_command_line(str(load_model(options.model).card)))
+    if options.any_model:
+        print(for_command_line(str(load_model(options.any_model).card)))
+    else:
+        print(*(f"{name}\n{load_model(name).card}" for name in (T1_MODEL, FDG_MODEL)), sep="\n\n")
     return Log()
+
+
+def get_aal(options: Namespace) -> Log:
+    from brainpatterns.atlas import getting
+
+    if not (options.aal_file or options.yes or _agrees(aal_question())):
+        raise InputError("Nothing was downloaded. To agree to it beforehand, add --yes.")
+    getting.get_aal(options.aal_file)
+    return Log([aal_kept()])
+
+
+def _agrees(question: str) -> bool:
+    try:
+        return input(f"{question} [y/N] ").strip().lower() in ("y", "yes")
+    except EOFError:
+        return False
 
 
 def cache(options: Namespace) -> Log:

@@ -29,7 +29,8 @@ def train(options: Namespace) -> Log:
 
 
 def predict(options: Namespace) -> Log:
-    return common.run_batch(load_model(options.model, HmaxModel.kind), options, common.run_of(options))
+    model = common.with_atlas_of(load_model(options.model, HmaxModel.kind), options)
+    return common.run_batch(model, options, common.run_of(options))
 
 
 def evaluate(options: Namespace) -> Log:

@@ -7,7 +7,6 @@ from brainpatterns.cohort.labels import has_column
 from brainpatterns.errors import InputError
 from brainpatterns.io.output_file import Saved
 from brainpatterns.io.reading import read_volume
-from brainpatterns.io.storage import kind_of
 from brainpatterns.keypoints.building import add_subjects, build_database, remove_subjects
 from brainpatterns.keypoints.database import Database, open_database
 from brainpatterns.keypoints.keyfile import write_key_file
@@ -15,7 +14,7 @@ from brainpatterns.keypoints.sift.extraction import extract_keypoints
 from brainpatterns.model.keypoint_classifier import KeypointClassifier
 from brainpatterns.model.keypoint_model import KeypointModel
 from brainpatterns.model.keypoint_training import KeypointSettings, train_keypoints
-from brainpatterns.model.loading import load_model
+from brainpatterns.model.loading import is_keypoint_model, load_model
 from brainpatterns.options import LABEL, OPTIONS
 from brainpatterns.progress import Log
 from brainpatterns.text import listing
@@ -80,7 +79,7 @@ def train(options: Namespace) -> Log:
 
 def predict(options: Namespace) -> Log:
     run = common.run_of(options)
-    if kind_of(options.source) == KeypointModel.kind:
+    if is_keypoint_model(options.source):
         return common.run_batch(_model_of(options), options, run)
     database = open_database(options.source)
     if options.label is None:
@@ -118,7 +117,7 @@ def evaluate(options: Namespace) -> Log:
 
 def _model_of(options: Namespace) -> KeypointModel:
     """Options that a model has settled are refused, not ignored."""
-    model = load_model(options.source)
+    model = load_model(options.source, KeypointModel.kind)
     assert isinstance(model, KeypointModel)
     other_label = options.label and not has_column({model.label.name: ()}, options.label)
     settled = [
@@ -129,7 +128,7 @@ def _model_of(options: Namespace) -> KeypointModel:
             f'{model.file} was trained on "{model.label.name}", so {option} cannot change it. Use the '
             "database."
         )
-    return model.with_atlas(common.atlas_of(options))
+    return common.with_atlas_of(model, options)
 
 
 def _save(database: Database, path: str) -> None:

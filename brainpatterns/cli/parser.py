@@ -28,12 +28,14 @@ _EVALUATE = "cross-validate, compare with simpler methods and write a report"
 _POSITIONAL: dict[str, tuple[str, str | None, str]] = {
     "table": ("TABLE", None, "CSV, TSV or Excel, with a row per scan; or a BIDS folder"),
     "inputs": ("INPUT", "+", "a scan, a .key file, a folder of them or a table"),
-    "model": ("MODEL", None, "a trained model"),
+    "model": ("MODEL", None, f"a trained model, or {o.FDG_MODEL}"),
+    "any_model": ("MODEL", "?", "a trained model, or the name of a ready-made one"),
+    "aal_file": ("FILE", "?", "the makers' archive or its labelmap, to keep in place of a download"),
     "database": ("DATABASE", None, "a keypoint database"),
     "source": (
         "DATABASE|MODEL",
         None,
-        "a keypoint database, which needs --label, or a model trained from one",
+        f"a keypoint database, which needs --label; a model trained from one; or {o.T1_MODEL}",
     ),
     "image": ("IMAGE", None, "a scan"),
     "ids": ("ID", "+", "a scan or a person in the database"),
@@ -65,7 +67,9 @@ def make_parser() -> ArgumentParser:
         *_RUN,
         out="MODEL",
     )
-    hmax.add("predict", "classify scans with a model", ["model", "inputs"], *_BATCH, *_RUN, out="DIR")
+    hmax.add(
+        "predict", "classify scans with a model", ["model", "inputs"], *_ATLAS, *_BATCH, *_RUN, out="DIR"
+    )
     hmax.add(
         "evaluate", _EVALUATE, ["table"], *_HMAX, o.OTHER_REGIONS, *_STUDY, *_RUN, out="DIR", needs=o.LABEL
     )
@@ -117,7 +121,9 @@ def make_parser() -> ArgumentParser:
         *_RUN,
         out="MODEL",
     )
-    top.add("models", "show a model's card", ["model"])
+    top.add("models", "show the ready-made models, or one model's card", ["any_model"])
+    aal = top.add("get-aal", "download the AAL atlas from its makers, and keep it", ["aal_file"])
+    aal.add_argument("--yes", action="store_true", help="download without asking")
     cache = top.add("cache", "show where the cache is and how large", [])
     cache.add_argument("--clear", action="store_true", help="delete everything in it")
     return parser
@@ -141,7 +147,7 @@ class _Commands:
         needs: o.Option | None = None,
     ) -> ArgumentParser:
         command = self.parsers.add_parser(name, help=summary, description=summary)
-        command.set_defaults(handler=(self._module, name))
+        command.set_defaults(handler=(self._module, name.replace("-", "_")))
         for argument in positional:
             metavar, count, help_ = _POSITIONAL[argument]
             command.add_argument(argument, metavar=metavar, nargs=count, help=help_)

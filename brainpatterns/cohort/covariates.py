@@ -78,6 +78,10 @@ class Covariates:
     def names(self) -> list[str]:
         return [covariate.name for covariate in self.each]
 
+    def with_actual(self, label: Label) -> "Covariates":
+        """These and a numeric label itself, whose actual value gives an estimate its gap."""
+        return self if label.classes else Covariates((*self.each, Covariate(label.name)))
+
     def matrix(self, columns: Columns, count: int) -> np.ndarray:
         return np.hstack([np.empty((count, 0)), *(each.encode(columns[each.name]) for each in self.each)])
 
@@ -100,7 +104,7 @@ class Covariates:
         known: Columns = dict.fromkeys(self.names, ())
         for name in given:
             if not has_column(known, name):
-                instead = f"only for {listing(self.names)}" if known else "or for anything else"
+                instead = f"and takes only {listing(self.names)}" if known else "or for anything else"
                 raise InputError(
                     f'The model is not adjusted for "{name}", {instead}. Leave it out of '
                     f"{options.COVARIATES}, or train with {options.ADJUST}."

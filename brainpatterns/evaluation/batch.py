@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from brainpatterns import options
 from brainpatterns.cohort.labels import Label, find_column, has_column
@@ -15,7 +14,7 @@ from brainpatterns.cohort.people import named_people
 from brainpatterns.cohort.table import Cohort, gather_inputs
 from brainpatterns.errors import InputError
 from brainpatterns.io.atomic import replacing
-from brainpatterns.io.checks import too_large, working_on
+from brainpatterns.io.checks import too_large
 from brainpatterns.io.export import file_stems, write_json, write_table
 from brainpatterns.io.output_folder import Out, OutputFolder, filling
 from brainpatterns.io.reading import scan_id
@@ -25,7 +24,8 @@ from brainpatterns.keypoints.space import is_key_file
 from brainpatterns.learning.calibration import INTERVAL
 from brainpatterns.model.metrics import headline, scored_rows, summarise
 from brainpatterns.model.model import Predictor
-from brainpatterns.model.predicting import aligned_scan
+from brainpatterns.model.predicting import aligned_scan, explained
+from brainpatterns.model.ready_made import with_advice
 from brainpatterns.model.result import Prediction, Query, Verdict
 from brainpatterns.parallel.jobs import Run
 from brainpatterns.preprocess.measuring import measure
@@ -34,6 +34,7 @@ from brainpatterns.tables import SCAN_TABLES, Table
 from brainpatterns.text import caseless, listing
 
 _TASK = "predict"
+_MOST_ADVISED = 3  # refusals; advice takes a second each
 
 
 @dataclass(frozen=True)
@@ -122,12 +123,10 @@ def _predict_into(
     for row, measured in enumerate(measure(predictor.measurer, cohort.files, run, transform)):
         id_, file = cohort.ids[row], cohort.files[row]
         try:
-            if isinstance(measured, InputError):
-                raise measured
-            with threadpool_limits(1), working_on(str(file)):
-                prediction = predictor.explain(measured, queries[row])
+            prediction = explained(predictor, measured, queries[row], str(file))
         except InputError as error:
-            log.failures[id_] = str(error)
+            is_early = len(log.failures) < _MOST_ADVISED
+            log.failures[id_] = str(with_advice(error, predictor, file, run) if is_early else error)
             continue
         try:
             files.write(prediction, file, out / stems[row])
@@ -149,10 +148,11 @@ def _predict_into(
         write_volume(predictor.recipe.reference.template, out / "reference.nii.gz")
     rows, metrics = list(records), None
     table = {name: [records[row][name] for row in rows] for name in records[rows[0]]}
+    if any(verdict.actual is not None for verdict in verdicts):
+        table |= _gaps(verdicts, np.isnan(outputs[rows, 0]))
     if truth := _truth(predictor.label, cohort, outputs, log):
         metrics = summarise(truth, outputs, named_people(cohort.persons), cross_validated=False)
         if not truth.classes:
-            table |= _gaps(truth.values[rows], outputs[rows, 0], verdicts[0])
             metrics["interval_coverage"] = _coverage(table)
             _plot_estimates(truth, outputs, out / "estimates.svg")
         write_json(out / "metrics.json", {"methods": {predictor.card.method: metrics}})
@@ -266,15 +266,10 @@ def _truth(label: Label, cohort: Cohort, outputs: np.ndarray, log: Log) -> Label
     return truth if len(scored_rows(truth, outputs)) else None
 
 
-def _gaps(actual: np.ndarray, estimates: np.ndarray, verdict: Verdict) -> Table:
-    """Estimates lean towards the training mean, so the young read old and the old young.
-
-    The correction is the training cohort's, since one fitted to the batch would remove its patients' gap.
-    """
-    assert verdict.lean
-    gaps, (middle, follows) = estimates - actual, verdict.lean
-    columns = {"actual": actual, "gap": gaps, "gap_corrected": gaps + (1 - follows) * (actual - middle)}
-    return {name: column.tolist() for name, column in columns.items()}
+def _gaps(verdicts: list[Verdict], in_training: np.ndarray) -> Table:
+    gaps, corrected = np.where(in_training, np.nan, np.transpose([verdict.gaps for verdict in verdicts]))
+    actual = np.array([verdict.actual for verdict in verdicts], float)
+    return {"actual": actual.tolist(), "gap": gaps.tolist(), "gap_corrected": corrected.tolist()}
 
 
 def _coverage(table: Table) -> float:

@@ -1,17 +1,19 @@
 """The features that BrainHMAX models learn from, and where their evidence lies."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
+from brainpatterns.atlas.atlas import Atlas, read_atlas
 from brainpatterns.atlas.naming import readable
 from brainpatterns.geometry.volume import Grid
 from brainpatterns.hmax.measuring import HmaxMeasurer, OnLattice
 from brainpatterns.hmax.space import Space
 from brainpatterns.hmax.templates import Templates, spread_around
+from brainpatterns.io.reading import VolumeSource
 from brainpatterns.io.storage import Arrays, arrays_of
 from brainpatterns.learning.estimator import Terms
 from brainpatterns.parallel.cache import digest
@@ -84,15 +86,30 @@ def place_tables(
 
 @dataclass(frozen=True, eq=False)
 class InSpace:
-    """What every kind of BrainHMAX features has, and all that a model of controls needs."""
+    """What every kind of BrainHMAX features has, and all that a model of controls needs.
+
+    `renamed` is the space under another atlas, for a scan's tables.
+    """
 
     module: ClassVar = "BrainHMAX"
     is_amount: ClassVar = True
     space: Space
+    renamed: Space | None = field(default=None, kw_only=True)
 
     @cached_property
     def measurer(self) -> HmaxMeasurer:
         return HmaxMeasurer(self.space, "")
+
+    @property
+    def named(self) -> Space:
+        return self.renamed or self.space
+
+    @property
+    def regions(self) -> Atlas:
+        return self.named.atlas
+
+    def with_atlas(self, source: VolumeSource | Atlas | None) -> Self:
+        return replace(self, renamed=None if source is None else self.space.named_by(read_atlas(source)))
 
     @property
     def recipe(self) -> Recipe:
@@ -143,7 +160,7 @@ class LatticeFeatures(InSpace):
             "score": lattice.by_node(difference)[:, 0].ravel(),
         }
         draw, voxels = partial(lattice.spread, terms), lattice.voxels.reshape(-1, 3)
-        return HmaxEvidence(self.space, whole.scores, terms.ravel(), whole.baseline, draw, voxels, templates)
+        return HmaxEvidence(self.named, whole.scores, terms.ravel(), whole.baseline, draw, voxels, templates)
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,4 +184,4 @@ class TemplateFeatures(InSpace):
         terms = whole.weights * (measured["features"] - whole.expected)
         draw = partial(spread_around, centres, terms, self.space.atlas.labels.array)
         templates = {"evidence": terms, "score": measured["features"]}
-        return HmaxEvidence(self.space, whole.scores, terms, whole.baseline, draw, centres, templates)
+        return HmaxEvidence(self.named, whole.scores, terms, whole.baseline, draw, centres, templates)

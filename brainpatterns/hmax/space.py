@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from brainpatterns.atlas.atlas import Atlas
-from brainpatterns.atlas.blocks import block_atlas
+from brainpatterns.atlas.blocks import stand_in_atlas
+from brainpatterns.atlas.naming import ELSEWHERE
 from brainpatterns.errors import InputError, MisfitError
 from brainpatterns.geometry.resample import resample
 from brainpatterns.geometry.volume import Grid, Volume
@@ -40,13 +41,13 @@ class Space:
         regions: Sequence[str] = (),
         normalise_to: Sequence[str] = (),
     ) -> tuple["Space", list[str]]:
-        """Lay an atlas on the reference, or else plain blocks. Also returns notes on the regions lost."""
+        """Lay an atlas on the reference, or else lobes or blocks. Also returns notes on the regions lost."""
         reference = recipe.reference
         assert reference is not None
         shown = Volume(reference.shown, reference.template.affine)
         grid = Grid.covering(shown.grid.to_world(np.argwhere(shown.array)), VOXEL_MM)
         if atlas is None:
-            atlas = block_atlas(Volume(reference.brain_mask(grid), grid.affine))
+            atlas = stand_in_atlas(Volume(reference.brain_mask(grid), grid.affine))
         else:
             check_atlas_fits(reference, atlas.labels)
         labels = atlas.on_grid(grid)[0].labels.array * (resample(shown, grid).array > 0.5)
@@ -62,6 +63,16 @@ class Space:
         placed = Atlas(Volume(labels.astype(np.int32), grid.affine, "the atlas"), names, atlas.scheme)
         space = cls(recipe, placed, sorted(present.intersection(wanted)), normalisers)
         return space, [f"Regions lost at 2 mm or outside the scans: {listing(lost, 50)}."] if lost else []
+
+    def named_by(self, atlas: Atlas) -> "Space":
+        """The same voxels under another atlas's names. Each counts for the region that it is in or near."""
+        check_atlas_fits(self.reference, atlas.labels)
+        labels, elsewhere = np.zeros(self.grid.shape, np.int32), max(atlas.names) + 1
+        near = atlas.label_near(self.grid.to_world(np.argwhere(self.mask)))
+        labels[self.mask] = np.where(near, near, elsewhere)
+        present, names = np.unique(labels[self.mask]).tolist(), atlas.names | {elsewhere: ELSEWHERE}
+        placed = Volume(labels, self.grid.affine, atlas.labels.name)
+        return Space(self.recipe, Atlas(placed, {n: names[n] for n in present}, atlas.scheme), present, [])
 
     @property
     def reference(self) -> Reference:

@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 from brainpatterns.errors import InputError
 from brainpatterns.io.atomic import nearest_existing, partial_in, real, writing
+from brainpatterns.io.builtin import builtin_name
 from brainpatterns.io.scan_files import first_bytes
 from brainpatterns.io.storage import kind_of
 
@@ -30,6 +31,8 @@ class Saved(Enum):
 
 def check_target(path: str | Path, saved: Saved | None, inputs: Inputs = ()) -> None:
     """An input is never replaced. What is `saved` replaces only its like, or an empty file."""
+    if builtin_name(path):
+        raise InputError(f"{path} is a name for what is ready-made. Save under another name.")
     path = Path(path)
     with writing(path):
         probe = partial_in(nearest_existing(real(path).parent))  # Better to learn it before the work.

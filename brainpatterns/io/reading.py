@@ -7,6 +7,7 @@ import numpy as np
 
 from brainpatterns.errors import InputError
 from brainpatterns.geometry.volume import Volume
+from brainpatterns.io.builtin import located
 from brainpatterns.io.checks import cannot_read, check_header, working_on
 from brainpatterns.io.other_formats import check_format
 from brainpatterns.io.scan_files import is_dicom, is_metaimage, is_nrrd, is_scan, scan_id, with_partners
@@ -65,7 +66,7 @@ def read_frames(source: VolumeSource, *, allow_frames: bool) -> Volume:
         check_header(volume.name, volume.array.shape, volume.array.dtype, volume.affine, allow_frames)
     elif isinstance(source, str | Path):
         with working_on(str(source)):
-            volume = _read_path(Path(source), allow_frames)
+            volume = _read_path(located(source), allow_frames)
     else:
         from brainpatterns.io.nifti import read_image
 

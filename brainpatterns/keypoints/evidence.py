@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from brainpatterns.atlas.atlas import Atlas
-from brainpatterns.atlas.naming import readable
+from brainpatterns.atlas.naming import ELSEWHERE, readable
 from brainpatterns.geometry.resample import multiply_axes
 from brainpatterns.geometry.volume import Grid
 from brainpatterns.keypoints.neighbours import Points
@@ -83,8 +83,8 @@ class KeypointEvidence:
 
 def region_columns(atlas: Atlas) -> Table:
     """The atlas's regions, then whatever lies far from them all."""
-    names = list(atlas.names.values())
-    return {"region": [*names, "elsewhere"], "name": [*map(readable, names), "Outside the named regions"]}
+    names = [*atlas.names.values(), ELSEWHERE]
+    return {"region": names, "name": [*map(readable, names)]}
 
 
 def spread(masses: np.ndarray, position: np.ndarray, scale: np.ndarray, grid: Grid) -> np.ndarray:

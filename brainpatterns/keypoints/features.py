@@ -1,16 +1,16 @@
 """The features that KeypointKDE models learn from, and where their evidence lies."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy import ndimage
 
 from brainpatterns import options
 from brainpatterns.atlas.atlas import Atlas, read_atlas
-from brainpatterns.atlas.blocks import block_atlas
+from brainpatterns.atlas.blocks import stand_in_atlas
 from brainpatterns.cohort.labels import Label
 from brainpatterns.errors import InputError
 from brainpatterns.geometry.resample import resample
@@ -44,7 +44,7 @@ class InKeySpace:
     """What both kinds of KeypointKDE features have.
 
     `sample` checks the position of whatever comes with no scan to check. `atlas` names regions, which
-    are otherwise twelve blocks. `lattice` is the default method's, and shows where keypoints lie.
+    are otherwise lobes or blocks. `lattice` is the default method's, and shows where keypoints lie.
     """
 
     module: ClassVar = "KeypointKDE"
@@ -68,7 +68,10 @@ class InKeySpace:
 
     @cached_property
     def regions(self) -> Atlas:
-        return self.atlas or block_atlas(Volume(self.brain, self.grid.affine), self.measurer.placed)
+        return self.atlas or stand_in_atlas(Volume(self.brain, self.grid.affine), self.measurer.placed)
+
+    def with_atlas(self, source: VolumeSource | Atlas | None) -> Self:
+        return replace(self, atlas=fitting_atlas(self.measurer, source))
 
     @property
     def recipe(self) -> Recipe:

@@ -47,6 +47,8 @@ class Card:
         Metrics from cross-validation among the training people, with everything tuned inside the folds.
     calibrated_on
         The local scans that it was last calibrated on, in words, if any.
+    title, notice, about
+        Of a ready-made model: its name, what each of its results says, and more entries by heading.
 
     Examples
     --------
@@ -70,6 +72,9 @@ class Card:
     held_out: dict[str, Any] | None = None
     cautions: list[str] = field(default_factory=list)
     calibrated_on: str | None = None
+    title: str | None = None
+    notice: str | None = None
+    about: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -136,6 +141,7 @@ class Card:
         ]
         no_figure = "Each control was judged without themselves." if self.method == "controls" else _UNKNOWN
         return {
+            **({"Name": self.title} if self.title else {}),
             "Predicts": predicts + (f", beyond {listing(self.adjusted_for)}" if self.adjusted_for else ""),
             "Trained on": self.size + (f" ({listing(counts, 20)})" if counts else ""),
             "Ages": "{} to {}".format(*self.ages) if self.ages else _UNKNOWN,
@@ -144,6 +150,7 @@ class Card:
             "Method": "; ".join(
                 [f"{self.module}, {_METHODS[self.method]}", *(settings or ["default settings"])]
             ),
+            **self.about,
             **({"Calibrated on": self.calibrated_on} if self.calibrated_on else {}),
             "Version": f"BrainPatterns {self.version}",
         }

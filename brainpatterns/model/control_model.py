@@ -46,7 +46,7 @@ class ControlModel(HmaxModel):
             Z_SCALE,
             tables,
             placement,
-            self._notes_on(placement, likeness),
+            self._notes_on(placement, likeness, query),
             likeness.familiar,
         )
 

@@ -2,15 +2,19 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from brainpatterns import options
+from brainpatterns.atlas.atlas import Atlas
 from brainpatterns.cohort.covariates import Covariates
+from brainpatterns.errors import InputError
 from brainpatterns.hmax.features import HmaxEvidence, LatticeFeatures, TemplateFeatures
 from brainpatterns.hmax.measuring import HmaxMeasurer
 from brainpatterns.hmax.space import Space
 from brainpatterns.hmax.templates import Templates
+from brainpatterns.io.reading import VolumeSource
 from brainpatterns.io.storage import Arrays, arrays_of, nest, unnest
 from brainpatterns.learning.estimator import Estimator
 from brainpatterns.model.controls import Controls
@@ -51,7 +55,15 @@ class HmaxModel(Model):
 
     @property
     def accepted_covariates(self) -> Covariates:
-        return self.controls.covariates if self.controls else self.covariates
+        return self.controls.covariates if self.controls else super().accepted_covariates
+
+    def with_atlas(self, atlas: VolumeSource | Atlas | None) -> Self:
+        if self.controls and atlas is not None:
+            raise InputError(
+                "This model's z-scores are for the regions that it was trained with, so "
+                f"{options.ATLAS} cannot change them. Leave it out, or train again with that atlas."
+            )
+        return super().with_atlas(atlas)
 
     def explain(self, measured: Arrays, query: Query) -> Prediction:
         familiar = self.likeness(measured).familiar

@@ -103,9 +103,9 @@ def train_hmax(
     label
         With None, or a column whose one class is healthy, the model gives z-scores against those controls.
     atlas
-        To choose or name regions. Without one, the whole brain is used and named in twelve blocks.
+        To choose or name regions. Without one, the whole brain is used, and named in lobes or blocks.
     reference
-        A template in the atlas's space. Needed unless the scans are in that space already.
+        A template in the atlas's space. Without one, unaligned scans are brought to MNI space.
 
     Examples
     --------

@@ -6,11 +6,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from brainpatterns.atlas.atlas import Atlas
-from brainpatterns.io.reading import VolumeSource
 from brainpatterns.io.storage import Arrays, arrays_of, nest, unnest
 from brainpatterns.keypoints.evidence import KeypointEvidence
-from brainpatterns.keypoints.features import DensityFeatures, fitting_atlas
+from brainpatterns.keypoints.features import DensityFeatures
 from brainpatterns.keypoints.fit import KeypointSample
 from brainpatterns.keypoints.lattice import Lattice
 from brainpatterns.keypoints.space import KeySpace, points_in
@@ -80,12 +78,6 @@ class KeypointModel(Model):
         difference = np.nan_to_num(vector - self.estimator.adjustment.expected(covariates))
         classes = mapped_classes(len(self.label.classes))
         return np.array([self.features.nearby.sums(difference * weights[:, each]) for each in classes])
-
-    def with_atlas(self, atlas: VolumeSource | Atlas | None) -> "KeypointModel":
-        """A copy that names regions by an atlas. That is not saved."""
-        return replace(
-            self, features=replace(self.features, atlas=fitting_atlas(self.features.measurer, atlas))
-        )
 
     def to_stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         (manifest, arrays), features = super().to_stored(), self.features

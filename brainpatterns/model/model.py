@@ -1,13 +1,15 @@
 """A fitted model, and what the two methods must each supply to it."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
+from brainpatterns.atlas.atlas import Atlas
+from brainpatterns.atlas.lobes import APPROXIMATE
 from brainpatterns.cohort.covariates import Covariates
 from brainpatterns.cohort.labels import Label
 from brainpatterns.colours import Scale
@@ -15,6 +17,7 @@ from brainpatterns.errors import MisfitError
 from brainpatterns.geometry.volume import Grid
 from brainpatterns.io import storage
 from brainpatterns.io.output_file import Saved, check_target
+from brainpatterns.io.reading import VolumeSource
 from brainpatterns.io.storage import Arrays
 from brainpatterns.learning.calibration import Calibration
 from brainpatterns.learning.estimator import Estimator, Terms
@@ -33,6 +36,7 @@ from brainpatterns.progress import Progress, silent
 from brainpatterns.tables import Table
 
 _NO_BETTER = "The model is too close to chance on its own people to show where any evidence lies."
+_ROUGH_LOBES = "The lobes are approximate, since no atlas was used."
 
 
 class Evidence(Protocol):
@@ -68,6 +72,9 @@ class Features(Protocol):
     def measurer(self) -> Measurer: ...
     @property
     def grid(self) -> Grid: ...
+    @property
+    def regions(self) -> Atlas: ...
+    def with_atlas(self, source: VolumeSource | Atlas | None) -> Self: ...
     def placement(self, measured: Arrays, name: str) -> Placement: ...
     def quality(self, measured: Arrays) -> np.ndarray: ...
     def evidence(self, measured: Arrays, take_apart: Callable[[np.ndarray], Terms]) -> Evidence: ...
@@ -140,7 +147,11 @@ class Model:
     @property
     def accepted_covariates(self) -> Covariates:
         """Those that it needs, and any that it uses only if they are known."""
-        return self.covariates
+        return self.covariates.with_actual(self.label)
+
+    def with_atlas(self, atlas: VolumeSource | Atlas | None) -> Self:
+        """A copy that names regions by an atlas. That changes no score, and is not saved."""
+        return replace(self, features=self.features.with_atlas(atlas))
 
     def scale(self, grid: Grid) -> Scale:
         """For its maps on a grid."""
@@ -190,9 +201,10 @@ class Model:
         self, measured: Arrays, evidence: Evidence, placement: Placement, query: Query
     ) -> Prediction:
         calibration, likeness = self.calibration_for(measured, evidence.scores), self.likeness(measured)
+        verdict = Verdict.of(self.label, calibration, evidence.scores, self.covariates.names, likeness.doubt)
         return Prediction(
             query.name,
-            Verdict.of(self.label, calibration, evidence.scores, self.covariates.names, likeness.doubt),
+            verdict.against_actual(self.label, query.covariates.get(self.label.name, "")),
             evidence.terms,
             evidence.baseline,
             self.map_kind.onto_scan(
@@ -206,13 +218,15 @@ class Model:
             self.scale(placement.scan.grid),
             evidence.tables(placement) if query.with_tables else {},
             placement,
-            self._notes_on(placement, likeness),
+            self._notes_on(placement, likeness, query),
             likeness.familiar,
         )
 
-    def _notes_on(self, placement: Placement, likeness: Likeness) -> list[str]:
+    def _notes_on(self, placement: Placement, likeness: Likeness, query: Query) -> list[str]:
         luck = [_NO_BETTER] * (not self.card.can_locate)
-        return [*likeness.notes, *placement.unseen.notes, *luck, *self.recipe.cautions]
+        rough = [_ROUGH_LOBES] * (query.with_tables and self.features.regions.scheme == APPROXIMATE)
+        notes = [*likeness.notes, *placement.unseen.notes, *luck, *self.recipe.cautions, *rough]
+        return [self.card.notice, *notes] if self.card.notice else notes
 
     def to_stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """A manifest and arrays. Each kind of model adds its features."""

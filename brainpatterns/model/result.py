@@ -1,7 +1,7 @@
 """What either method says about one scan."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -49,6 +49,8 @@ class Verdict:
         The scores that training subjects got while held out, by class.
     lean
         The value that a number's estimates lean towards, and the slope at which they follow the truth.
+    actual
+        The number's true value, if it was given.
 
     Examples
     --------
@@ -66,6 +68,32 @@ class Verdict:
     probabilities: dict[str, float] = field(default_factory=dict)
     interval: tuple[float, float] | None = None
     lean: tuple[float, float] | None = None
+    actual: float | None = None
+
+    @property
+    def gaps(self) -> tuple[float, float]:
+        """The estimate less the actual value; and that less its lean, by which the young read old.
+
+        The lean is the training cohort's, since one fitted to a batch would remove its patients' gap.
+        """
+        if self.actual is None or self.lean is None:
+            return np.nan, np.nan
+        gap, (middle, follows) = self.score - self.actual, self.lean
+        return gap, gap + (1 - follows) * (self.actual - middle)
+
+    def against_actual(self, label: Label, cell: str) -> "Verdict":
+        """With the gap to a number's true value, if `cell` gives one."""
+        if label.classes or not cell:
+            return self
+        actual = float(label.encode([cell])[0])
+        if np.isnan(actual):
+            return replace(self, sentence=f'{self.sentence} There is no gap, since "{cell}" is no number.')
+        gap, corrected = replace(self, actual=actual).gaps
+        words = (
+            f"The gap to the actual {label.name} of {actual:.3g} is {gap:+.3g}, or {corrected:+.3g} once "
+            "the estimates' lean towards the mean is taken out."
+        )
+        return replace(self, actual=actual, sentence=f"{self.sentence} {words}")
 
     @classmethod
     def of(

@@ -57,6 +57,8 @@ class Run:
         Average the frames of 4D scans instead of refusing them.
     already_aligned
         Leave every scan where it lies, instead of aligning those that seem to need it.
+    reference_scans
+        How many of a cohort's scans its mean brain is made of. More take longer, and show less of any one.
 
     Examples
     --------
@@ -70,6 +72,7 @@ class Run:
     average_frames: bool = options.AVERAGE_FRAMES.default
     progress: Progress = silent
     already_aligned: bool = options.ALREADY_ALIGNED.default
+    reference_scans: int = 12
 
     def __post_init__(self) -> None:
         options.check_fields(self)

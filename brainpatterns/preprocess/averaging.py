@@ -1,5 +1,6 @@
 """Making a mean brain from a few scans, whether or not they share a space."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +10,7 @@ from brainpatterns.errors import InputError
 from brainpatterns.geometry.resample import cropped, resample
 from brainpatterns.geometry.volume import Grid, Volume, apply_affine
 from brainpatterns.preprocess.brain import find_brain, litres, soften, tissue_level
-from brainpatterns.preprocess.fit import MOST_MISSING, FitMeasure
+from brainpatterns.preprocess.fit import LOWEST_FIT, MOST_MISSING, FitMeasure
 from brainpatterns.preprocess.registration import HEAD_LEVEL, Target, displacement, plausible, quick_copy
 from brainpatterns.preprocess.sharpness import are_mri, shows_sulci
 from brainpatterns.progress import Progress, steps
@@ -20,6 +21,7 @@ LARGEST_TOLERANCE = 4.0
 # Room around the brain for a larger one, and for telling whether a scan has a scalp.
 MARGIN = 16.0
 _FEWEST_OF_A_KIND = 2  # so many scans that lie in place but have another pattern are a class, not strays
+_TRIED = 3  # scans, to tell which template a cohort is like
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +138,23 @@ def on_template(scans: list[Volume], template: Target, name: str, progress: Prog
     if 2 * len(placed) >= len(scans):
         return _average(placed, template)
     # The contrasts differ too much. Make the scans' own mean, and match the outlines.
-    own = in_own_space(scans, progress)
+    if average := by_outline_on(in_own_space(scans, progress), template):
+        return average
+    raise InputError(f"The scans cannot be aligned to {name}. Use a brain template of the same modality.")
+
+
+def fitting_template(scans: list[Volume], templates: Iterable[Target]) -> Target | None:
+    """The first that most of a few scans fit."""
+    tried = scans[:: -(-len(scans) // _TRIED)]
+    for template in templates:
+        fits = [FitMeasure(template).best_transform(scan, quick_copy(scan))[1].score for scan in tried]
+        if np.median(fits) >= LOWEST_FIT:
+            return template
+    return None
+
+
+def by_outline_on(own: Average, template: Target) -> Average | None:
+    """A mean brain moved onto a template of any modality, if their outlines can be matched."""
     fixed, moving = _silhouette(template), _silhouette(own.target)
     transform = np.eye(4)
     transform[:3, 3] = moving.quick.centre - fixed.quick.centre
@@ -144,7 +162,7 @@ def on_template(scans: list[Volume], template: Target, name: str, progress: Prog
     for keep_shape in (True, False):
         transform = fixed.quick.refine(quick, transform, 50, 0.02, keep_shape)
     if not plausible(transform) or fixed.quick.correlation(quick, transform) < 0.6:
-        raise InputError(f"The scans cannot be aligned to {name}. Use a brain template of the same modality.")
+        return None
     return Average(_moved(own.target, template.mean.grid, transform), own.whole_head)
 
 

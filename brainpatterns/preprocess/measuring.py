@@ -29,8 +29,6 @@ from brainpatterns.preprocess.warp import Warp
 from brainpatterns.progress import Log
 from brainpatterns.text import listing
 
-_REFERENCE_SCANS = 12
-
 
 class Measurer(Protocol):
     """A method's view of one input. It is sent to worker processes."""
@@ -174,11 +172,11 @@ def evenly(count: int, most: int) -> list[int]:
 
 
 class SampleScans(Sequence[Volume]):
-    """About a dozen of a cohort's scans, evenly chosen and read on demand, to make its reference from."""
+    """Some of a cohort's scans, evenly chosen and read on demand, to make its reference from."""
 
     def __init__(self, files: Sequence[VolumeSource], run: Run) -> None:
         ordered = _by_name(files)
-        self._files = [files[ordered[n]] for n in evenly(len(files), _REFERENCE_SCANS)]
+        self._files = [files[ordered[n]] for n in evenly(len(files), max(run.reference_scans, 1))]
         self._average_frames = run.average_frames
         self.grids: dict[int, Grid] = {}  # of the scans read so far
 

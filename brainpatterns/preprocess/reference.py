@@ -11,6 +11,8 @@ from brainpatterns.errors import InputError
 from brainpatterns.geometry.resample import resample, sample
 from brainpatterns.geometry.volume import Grid, Volume
 from brainpatterns.io.checks import working_on
+from brainpatterns.io.reading import read_volume
+from brainpatterns.options import FDG_TEMPLATE, T1_TEMPLATE
 from brainpatterns.preprocess import averaging
 from brainpatterns.preprocess.brain import litres
 from brainpatterns.preprocess.contrast import without_shading
@@ -37,7 +39,7 @@ class Reference:
     whole_head
         Whether the cohort's scans keep the tissue around the brain.
     in_given_space
-        False when the cohort shared no space and had no template, so that one had to be chosen.
+        False when the cohort shared no space, had no template and could not be brought to MNI space.
     by_outline
         Whether a scan may fit by the brain's shape alone, as `Target` explains.
     """
@@ -133,24 +135,23 @@ def build_reference(
 ) -> Reference:
     """The reference for a cohort, from about a dozen of its scans, a template, or both.
 
-    It lies in the template's space, or else in the space that the scans share, or else in their average
-    pose. Scans that cannot be read or do not fit the rest are left out: `place` reports them later.
+    It lies in the template's space, or else in the space that the scans share, or else in MNI space.
+    Scans that cannot be read or do not fit the rest are left out: `place` reports them later.
     """
     copies = _read_copies(scans, progress)
     shared = averaging.in_shared_space(copies, already_aligned) if copies else None
     if template is None:
         if not copies:
             raise InputError("A reference needs scans or a template. Give a reference image.")
-        average = shared or averaging.in_own_space(copies, progress)
+        average, in_given_space = (shared, True) if shared else _in_mni_space(copies, progress)
     else:
         check_extent(template)
-        average = averaging.of_template(working_copy(template))
+        average, in_given_space = averaging.of_template(working_copy(template)), True
         if shared and (already_aligned or averaging.lies_on(shared.target, average.target)):
             average = shared
         elif copies:
             average = averaging.on_template(copies, average.target, template.name, progress)
     mean, brain = average.target.mean, average.target.brain
-    in_given_space = template is not None or shared is not None
     reference = Reference(
         Volume(mean.array * brain, mean.affine),
         mean.array * ~brain,
@@ -161,6 +162,16 @@ def build_reference(
     )
     # Rounded as it is stored, so that a saved model answers exactly as a fresh one.
     return Reference.from_arrays(reference.to_arrays())
+
+
+def _in_mni_space(copies: list[Volume], progress: Progress) -> tuple[averaging.Average, bool]:
+    """On the ready-made mean brain that they are like, or else by outline. False if even that fails."""
+    templates = [averaging.of_template(read_volume(name)).target for name in (T1_TEMPLATE, FDG_TEMPLATE)]
+    if template := averaging.fitting_template(copies, templates):
+        return averaging.on_template(copies, template, "MNI space", progress), True
+    own = averaging.in_own_space(copies, progress)
+    moved = averaging.by_outline_on(own, templates[0])
+    return moved or own, moved is not None
 
 
 def _read_copies(scans: Sequence[Volume], progress: Progress) -> list[Volume]:

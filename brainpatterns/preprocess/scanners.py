@@ -25,9 +25,9 @@ def t1_copy(scan: Volume, target: Target, scanner: int) -> Volume:
         return blur(scan, random.uniform(1.2, 2.0))
     image, brain = without_shading(scan.array, depth)[0], depth > 0.5
     kept = image > 0.1
-    image = _other_contrast(image, depth, random) ** np.exp(0.15 * _smooth_field(brain, 4, random))
+    image = _other_contrast(image, depth, random) ** np.exp(0.15 * smooth_noise(brain, 4, random))
     image = _other_strip(image, soften(kept, scan.affine, 2.5), kept, random)
-    image *= np.exp(random.uniform(0, 0.15) * _smooth_field(brain, 4, random))
+    image *= np.exp(random.uniform(0, 0.15) * smooth_noise(brain, 4, random))
     image = _misaligned(Volume(image, scan.affine), target.fine.centre, random)
     variances = random.uniform(-0.2, 0.7) + random.uniform(-0.1, 0.1, 3)  # 0.7 is a FWHM of 4 mm
     if random.random() < 0.3:  # thick slices
@@ -60,7 +60,7 @@ def _other_strip(
     image: np.ndarray, own_depth: np.ndarray, kept: np.ndarray, random: np.random.Generator
 ) -> np.ndarray:
     """In places cut into the cortex, and in others leave a dim rim of fluid and dura."""
-    tightness = random.uniform(-1, 1) + 0.4 * _smooth_field(kept, 6, random)
+    tightness = random.uniform(-1, 1) + 0.4 * smooth_noise(kept, 6, random)
     cut = image * np.clip((own_depth - 0.5 - 0.3 * tightness) / 0.25 + 0.5, 0, 1)
     rim = ~kept * np.clip((own_depth - 0.5 - 0.45 * np.maximum(tightness, -1)) / 0.2, 0, 1)
     return np.where(tightness > 0, cut, image + random.uniform(0.1, 0.5) * rim)
@@ -74,7 +74,7 @@ def _misaligned(scan: Volume, centre: np.ndarray, random: np.random.Generator) -
     return resample(scan, scan.grid, transform, sharp=True).array
 
 
-def _smooth_field(within: np.ndarray, knots: int, random: np.random.Generator) -> np.ndarray:
+def smooth_noise(within: np.ndarray, knots: int, random: np.random.Generator) -> np.ndarray:
     """Smooth noise with mean 0 and spread 1 within a mask."""
     bases = [np.exp(-((np.linspace(0, knots - 1, n)[:, None] - np.arange(knots)) ** 2)) for n in within.shape]
     field = multiply_axes(random.standard_normal((knots,) * 3), bases)

@@ -9,6 +9,7 @@ from slicer.i18n import tr as _
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
 from brainpatterns.errors import InputError
+from brainpatterns.io.builtin import aal_file
 from brainpatterns.scene.atlases import atlas_of
 from brainpatterns.scene.batch import open_scan, sources_of
 from brainpatterns.scene.exporting import shown_result
@@ -20,6 +21,8 @@ from brainpatterns.ui.jobs import Job, Values
 from brainpatterns.ui.parameters import items_in, path_in, phrases_in
 from brainpatterns.ui.scan_results import ScanResults
 
+_DEMO_ATLAS = "Demo atlas"
+
 
 class SharedLogic(ScriptedLoadableModuleLogic):
     """Each action returns a `Job` that has not started. A script runs it with `finish()`.
@@ -30,6 +33,8 @@ class SharedLogic(ScriptedLoadableModuleLogic):
         Of the file that the module learns into, and of its models.
     model_parameter, study_parameter
         The parameters that name the file to classify with, and the file that a study is of.
+    ready_made
+        The name of the model that the panel opens with.
     marked_table
         The table of a prediction whose strongest rows can be shown as points.
     """
@@ -39,6 +44,7 @@ class SharedLogic(ScriptedLoadableModuleLogic):
     model_suffix: str
     model_parameter: str
     study_parameter: str
+    ready_made: str
     marked_table: str
 
     def __init__(self) -> None:
@@ -88,12 +94,14 @@ class SharedLogic(ScriptedLoadableModuleLogic):
         folder = folder or _demo_folder()
 
         def load(files: Values) -> None:
-            atlas = _loaded(files["atlas"], "Demo atlas", labelmap=True, show=False)
+            atlas = _loaded(files["atlas"], _DEMO_ATLAS, labelmap=True, show=False)
             _loaded(files["control"], "Demo control", show=False)
             patient, given = _loaded(files["patient"], "Demo patient"), self.parameters
             with slicer.util.NodeModify(given.parameterNode):
                 given.atlas, given.scan = atlas, patient
                 given.setValue(self.study_parameter, "")  # The user's own would end the demo at once.
+                if self.is_ready_made():  # It is for real brains.
+                    given.setValue(self.model_parameter, "")
                 given.table, given.label = files["table"], "group"
                 given.save_as = str(folder / f"demo{self.suffix}")
                 given.study_folder = str(folder / f"{self.moduleName} study")
@@ -113,6 +121,24 @@ class SharedLogic(ScriptedLoadableModuleLogic):
                     given.setValue(name, "")
 
         return self.job("common.demo", load, folder=folder, people=people)
+
+    def is_ready_made(self) -> bool:
+        return path_in(self.parameters.getValue(self.model_parameter)) == self.ready_made
+
+    def choose_ready_made(self) -> None:
+        given = self.parameters
+        with slicer.util.NodeModify(given.parameterNode):
+            given.setValue(self.model_parameter, self.ready_made)
+            if given.atlas and given.atlas.GetName() == _DEMO_ATLAS:  # Its regions are no real brain's.
+                given.atlas = None
+
+    def get_aal(self, file: str | None = None, choose: bool = False) -> Job:
+        """Download AAL and keep it, or keep the makers' archive `file`. Then `choose` it as the atlas."""
+        return self.job("common.get_aal", lambda result: self.choose_aal() if choose else None, file=file)
+
+    def choose_aal(self) -> None:
+        self.parameters.atlas = _loaded(str(aal_file()), "AAL atlas", labelmap=True, show=False)
+        self.parameters.atlas_names = ""
 
     def leave_demo(self) -> None:
         """Empty the demo's outputs once the input is the user's own, since Slicer may clear its cache."""

@@ -18,7 +18,10 @@ class SharedModule(ScriptedLoadableModule):
 
     def introduce(self, title: str, summary: str, source: str) -> None:
         self.parent.title = title
-        start = _("Press “Load the demo” to try it on a simulated cohort. For research, not diagnosis.")
+        start = _(
+            "Load a scan and press “Classify”, or press “Load the demo” to learn from a simulated cohort. "
+            "For research, not diagnosis."
+        )
         self.parent.helpText = f"{summary} {start}"
         self.parent.acknowledgementText = source
 

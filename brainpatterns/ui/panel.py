@@ -11,6 +11,7 @@ from slicer.i18n import tr as _
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
 from slicer.util import VTKObservationMixin
 
+from brainpatterns.io.builtin import aal_file
 from brainpatterns.io.export import file_stems
 from brainpatterns.scene.nodes import OWNER, is_scan, nodes_of
 from brainpatterns.scene.views import slice_views
@@ -19,6 +20,7 @@ from brainpatterns.ui.binding import bind, load_form
 from brainpatterns.ui.controls import CONTROLS
 from brainpatterns.ui.fitting import lay_out_when_opened
 from brainpatterns.ui.following import ScanFollower
+from brainpatterns.ui.getting_aal import get_aal
 from brainpatterns.ui.jobs import Job, Values
 from brainpatterns.ui.label_picker import LabelPicker
 from brainpatterns.ui.logic import SharedLogic
@@ -96,6 +98,9 @@ class SharedWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         ui, logic, add = self.ui, self.logic, self.actions.add
         on_scan = [self.need("scan", _("a scan")), *to_predict]
         add(ui.demo_button, self._load_demo)
+        add(ui.aal_button, lambda: get_aal(logic, choose=True))
+        add(ui.name_regions_button, lambda: get_aal(logic, choose=False))
+        ui.ready_made_button.connect("clicked()", logic.choose_ready_made)
         add(ui.classify_button, logic.classify, *on_scan)
         add(ui.page_button, self._save_page, *on_scan)
         add(ui.check_button, logic.check_alignment, *on_scan)
@@ -185,6 +190,9 @@ class SharedWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         ui, needed = self.ui, self.covariate_names()
         set_text(ui.card, self.model.get("card", ""))
         ui.card_group.visible = bool(self.model)
+        ui.ready_made_button.visible = not self.logic.is_ready_made()
+        can_tell = self.logic.is_ready_made() and not self.actions.missing
+        ui.name_regions_button.visible = can_tell and not aal_file().is_file()
         ui.covariates.placeholderText = "; ".join(f"{name}=…" for name in needed)
         ui.covariates.visible = ui.covariates_title.visible = bool(needed or self.logic.parameters.covariates)
         self.ui.report_button.enabled = self._report_url() is not None

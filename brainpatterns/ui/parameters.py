@@ -13,6 +13,7 @@ from slicer import (
 )
 from slicer.parameterNodeWrapper import WithinRange
 
+from brainpatterns.io.builtin import builtin_name
 from brainpatterns.options import CACHE, FOLDS, MAPS, SEED, WORKERS, Option
 
 
@@ -98,4 +99,6 @@ def path_in(text: str, suffix: str = "") -> str | None:
     """A typed path in full, ending in `suffix`, or None if nothing was typed."""
     if not (text := text.strip().strip('"')):
         return None
+    if name := builtin_name(text):
+        return name
     return str(Path(text).expanduser().absolute()) + ("" if text.lower().endswith(suffix) else suffix)

@@ -9,6 +9,7 @@ from unittest import TestCase
 import numpy as np
 import slicer
 
+from brainpatterns.io.builtin import located
 from brainpatterns.scene.overlay import caption_of, peak_of
 from brainpatterns.scene.volumes import volume_of
 from brainpatterns.ui.jobs import Job, worker
@@ -18,20 +19,28 @@ from brainpatterns.worker import packages
 _PEOPLE = 16
 
 
-def check_module(test: TestCase, logic: SharedLogic, learn: Callable[[], Job]) -> None:
-    """Learn from the demo cohort, then classify a patient and a control who are not in it."""
+def check_module(test: TestCase, logic: SharedLogic, learn: Callable[[], Job], mean_brain: str) -> None:
+    """Run the ready-made model on its `mean_brain`. Then learn from the demo, and classify two newcomers."""
     slicer.mrmlScene.Clear()
     if packages.missing():
         Job("packages.install").finish()
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         try:
             logic.parameters.use_cache = False
+            _check_ready_made(test, logic, mean_brain)
             logic.load_demo(Path(folder), _PEOPLE).finish()
             learn().finish()
             _check_predictions(test, logic)
         finally:
             slicer.mrmlScene.Clear()  # Its settings name files that are about to go.
             worker().shut_down()  # Windows cannot delete a database that it has open.
+
+
+def _check_ready_made(test: TestCase, logic: SharedLogic, mean_brain: str) -> None:
+    scan = logic.parameters.scan = slicer.util.loadVolume(str(located(mean_brain)))
+    result = logic.classify().finish()
+    test.assertIn("For research", result["remarks"][0])
+    test.assertTrue(volume_of(logic.parameters.shown_map).grid.matches(volume_of(scan).grid))
 
 
 def _check_predictions(test: TestCase, logic: Any) -> None:

@@ -11,6 +11,7 @@ from brainpatterns import api
 from brainpatterns.cohort.choice import choose
 from brainpatterns.cohort.covariates import read_covariates
 from brainpatterns.cohort.people import named_people, scans_of_people
+from brainpatterns.io.builtin import aal_kept
 from brainpatterns.io.export import file_stems, write_table
 from brainpatterns.io.output_file import Saved
 from brainpatterns.io.record import write_record
@@ -176,6 +177,11 @@ def export(
             write_table(folder / file, table)
         write_record(folder, "export", **record)
     return {"message": f"Wrote {len(files) + 1} files that begin with “{stem}” in {out}."}
+
+
+def get_aal(context: Context, file: str | None) -> Values:
+    api.get_aal(file, progress=context.progress)
+    return {"message": aal_kept()}
 
 
 def clear_cache(context: Context) -> Values:

@@ -5,15 +5,16 @@ from collections.abc import Callable
 from brainpatterns import api
 from brainpatterns.evaluation.study_folder import claim_for_study, study_scans
 from brainpatterns.io.output_file import Saved
+from brainpatterns.model.loading import is_keypoint_model
 from brainpatterns.options import for_panel
 from brainpatterns.worker.context import Context
-from brainpatterns.worker.loading import Values, atlas_of, is_keypoint_model, release_files, study_of
+from brainpatterns.worker.loading import Values, atlas_of, release_files, study_of
 from brainpatterns.worker.replies import card_reply, columns_summary, study_reply, told
 
 
 def summary(context: Context, database: str) -> Values:
     if is_keypoint_model(database):
-        return card_reply(api.load_model(database))
+        return card_reply(api.load_model(database, api.KeypointModel.kind))
     opened = api.open_database(database)
     return {"message": opened.summary, "notes": opened.space.recipe.cautions} | columns_summary(
         opened.columns

@@ -9,7 +9,8 @@ from typing import Any, TypeAlias, TypeVar
 
 from brainpatterns import api
 from brainpatterns.atlas.name_tables import tables_beside
-from brainpatterns.io.storage import kind_of
+from brainpatterns.io.builtin import aal_file, builtin_name
+from brainpatterns.model.loading import is_keypoint_model
 from brainpatterns.model.model import Predictor
 from brainpatterns.parallel.cache import digest
 from brainpatterns.worker.context import Context
@@ -35,6 +36,8 @@ def release_files() -> None:
 
 
 def _stamp(path: str | None) -> object:
+    if builtin_name(path):  # It changes only by getting AAL's names.
+        return path, _stamp(str(aal_file()))
     if path:
         with suppress(OSError):  # The reader will say what is wrong.
             status = Path(path).stat()
@@ -71,14 +74,10 @@ def study_of(values: Values, cohort: Values) -> api.StudyOptions:
     return replace(options, test=api.read_cohort(**cohort | {"table": values["test"]}))
 
 
-def is_keypoint_model(path: str) -> bool:
-    return kind_of(path) == api.KeypointModel.kind
-
-
 def _keypoint_model(values: Values) -> api.KeypointModel:
-    model = api.load_model(values["database"])
+    model = api.load_model(values["database"], api.KeypointModel.kind)
     assert isinstance(model, api.KeypointModel)
-    return model.with_atlas(values["atlas"] and atlas_of(values["atlas"]))
+    return model.with_atlas(atlas_of(values["atlas"])) if values["atlas"] else model
 
 
 def predictor_of(context: Context, values: Values) -> Predictor:

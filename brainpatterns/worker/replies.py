@@ -28,7 +28,7 @@ def told(message: str, log: api.Log) -> Values:
 def card_reply(model: Predictor) -> Values:
     """Its gist for under the file's name, and all of it."""
     card, entries = model.card, model.card.entries()
-    gist = f"Predicts {entries['Predicts']}. Trained on {card.size}."
+    gist = card.title or f"Predicts {entries['Predicts']}. Trained on {card.size}."
     return {"message": gist, "card": str(card), "covariates": model.accepted_covariates.names}
 
 

@@ -30,11 +30,12 @@ def pause(seconds):
 
 
 def answer(button):
-    """Press a button of the next dialog."""
+    """Press a button of the next dialog: a standard one, or one with this text."""
 
     def press():
         if dialog := slicer.app.activeModalWidget():
-            dialog.button(button).click()
+            named = {each.text: each for each in dialog.buttons()}
+            (named[button] if isinstance(button, str) else dialog.button(button)).click()
         else:
             qt.QTimer.singleShot(20, press)
 
