@@ -80,7 +80,10 @@ def _calibrated(model: api.HmaxModel, scans: Sequence[Arrays], values: np.ndarra
     # `calibrate` and the cohort's plot go by where each class scores, which must be where real people do.
     bells = [_bell(scores[values == n]) for n in range(len(CLASSES))]
     cohort = {"cohort_scores": np.vstack(bells), "class_sizes": np.array([*map(len, bells)])}
-    after = replace(before, slope=np.array(slope), intercept=intercept, **cohort)
+    # Nothing is known of how far another real scanner moves the scores, so no unfamiliar scan is sure.
+    after = replace(
+        before, slope=np.array(slope), intercept=intercept, scanner_spread=np.array(np.nan), **cohort
+    )
     familiarity = Familiarity.fit(np.array([scan["quality"] for scan in scans]), np.zeros(len(scans)))
     return replace(model, estimator=replace(model.estimator, calibration=after), familiarity=familiarity)
 

@@ -5,11 +5,12 @@ from functools import cache
 
 import numpy as np
 import pytest
-from stand_ins import PLACES, fdg, motion, near, t1_head, unaligned
+from stand_ins import GRID, PLACES, fdg, motion, near, t1_head, unaligned
 
 from brainpatterns import api
 from brainpatterns.atlas.lobes import APPROXIMATE
 from brainpatterns.cli.main import main
+from brainpatterns.geometry.resample import resample
 from brainpatterns.geometry.volume import apply_affine
 from brainpatterns.io.builtin import located
 from brainpatterns.preprocess.alignment import place

@@ -22,6 +22,7 @@ _PARTS = (
 # On the right side: about 8 mm within each pole and face of a brain in MNI space, and 12 mm beyond them.
 _WITHIN = [
     (14, 62, 4),
+    (14, 44, -14),
     (16, -95, 0),
     (61, -30, -4),
     (56, -40, 38),

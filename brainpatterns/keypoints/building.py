@@ -176,9 +176,11 @@ def _with_people(database: Database, log: Log) -> Database:
 def space_for(scans: Sequence[VolumeSource], reference: VolumeSource | None, run: Run, log: Log) -> KeySpace:
     template = None if reference is None else read_volume(reference)
     key_files = [Path(str(scan)) for scan in scans if is_key_file(scan)]
-    return (
-        _space_of_keys(key_files, template, run, log) if key_files else _space_of_scans(scans, template, run)
-    )
+    if key_files:
+        return _space_of_keys(key_files, template, run, log)
+    space = _space_of_scans(scans, template, run)
+    log.notes += space.recipe.notes
+    return space
 
 
 def _space_of_scans(sources: Sequence[VolumeSource], template: Volume | None, run: Run) -> KeySpace:

@@ -205,7 +205,7 @@ def find_space(
     check_regions(atlas, [*settings.regions, *settings.normalise_to])
     recipe = Recipe.fit(SampleScans(scans, run), None if template is None else read_volume(template), run)
     space, notes = Space.fit(recipe, atlas, settings.regions, settings.normalise_to)
-    log.notes += notes
+    log.notes += recipe.notes + notes
     return space
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from brainpatterns import options
 from brainpatterns.errors import InputError, MisfitError
 from brainpatterns.geometry.volume import Volume
 from brainpatterns.io.reading import VolumeSource, read_volume
@@ -30,6 +31,10 @@ from brainpatterns.progress import steps
 
 _STANDARD_SCANS = 6
 _SURELY_MRI = 0.6  # a sharpness well above that of any cohort that is fitted by outline
+_OWN_SPACE = (
+    "The scans could not be brought to MNI space, so no atlas will fit them. To use one, give a template in "
+    f"its space ({options.REFERENCE})."
+)
 _OUTDATED = (
     "This file is of format 1, so it can be confidently wrong on scans from another scanner. Training or "
     "building it again brings protection against that."
@@ -137,6 +142,11 @@ class Recipe:
     @property
     def cautions(self) -> list[str]:
         return [_OUTDATED] * self.outdated
+
+    @property
+    def notes(self) -> list[str]:
+        """For whoever has just fitted it."""
+        return [_OWN_SPACE] * bool(self.reference and not self.reference.in_given_space)
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -18,7 +18,7 @@ from brainpatterns.scene.views import slice_views
 from brainpatterns.ui.actions import Actions, Need
 from brainpatterns.ui.binding import bind, load_form
 from brainpatterns.ui.controls import CONTROLS
-from brainpatterns.ui.fitting import lay_out_when_opened
+from brainpatterns.ui.fitting import is_in_sight, lay_out, lay_out_when_opened, scroll_to
 from brainpatterns.ui.following import ScanFollower
 from brainpatterns.ui.getting_aal import get_aal
 from brainpatterns.ui.jobs import Job, Values
@@ -101,7 +101,7 @@ class SharedWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         add(ui.aal_button, lambda: get_aal(logic, choose=True))
         add(ui.name_regions_button, lambda: get_aal(logic, choose=False))
         ui.ready_made_button.connect("clicked()", logic.choose_ready_made)
-        add(ui.classify_button, logic.classify, *on_scan)
+        add(ui.classify_button, self._classify, *on_scan)
         add(ui.page_button, self._save_page, *on_scan)
         add(ui.check_button, logic.check_alignment, *on_scan)
         add(ui.by_hand_button, logic.align_by_hand, *on_scan)
@@ -200,6 +200,19 @@ class SharedWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
     def _load_demo(self) -> Job:
         self.ui.learn_section.collapsed = False  # It holds the next step.
         return self.logic.load_demo()
+
+    def _classify(self) -> Job:
+        job = self.logic.classify()
+        show = job.apply
+
+        def show_in_sight(result: Values) -> None:
+            show(result)
+            if is_in_sight(self.ui.classify_button):  # On a small screen the answer lies below the edge.
+                lay_out(self.ui.sentence)
+                scroll_to(self.ui.sentence)
+
+        job.apply = show_in_sight
+        return job
 
     def _save_page(self) -> Job | None:
         (stem,) = file_stems([self.logic.parameters.scan.GetName()])

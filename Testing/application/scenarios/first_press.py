@@ -17,6 +17,7 @@ def classified(module, file):
     assert panel.ui.classify_button.text == "Classify" and not panel.ui.ready_made_button.isVisible()
     panel.press("classify_button")
     assert layers() == (panel.parameters.scan.GetName(), panel.parameters.shown_map.GetName())
+    assert not panel.ui.sentence.visibleRegion().isEmpty()
     assert "For research" in panel.ui.remarks.text and "Licence" in panel.ui.card.text
     assert all(name.startswith(("Left", "Right")) for name in panel.column("Region")[:3])
     slicer.util.mainWindow().grab().save(str(FOLDER / f"{module}.png"))
