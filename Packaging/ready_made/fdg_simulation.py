@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from brainpatterns.geometry.resample import blur, multiply_axes, resample
+from brainpatterns.geometry.banded import multiply_axes
+from brainpatterns.geometry.resample import blur, resample
 from brainpatterns.geometry.volume import Grid, Volume
 from brainpatterns.preprocess.brain import soften
 from brainpatterns.preprocess.contrast import without_shading

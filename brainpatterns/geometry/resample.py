@@ -1,8 +1,12 @@
 """Moving a volume onto another grid, in world space."""
 
+import math
+from functools import lru_cache
+
 import numpy as np
 from scipy import ndimage
 
+from brainpatterns.geometry.banded import Banded, multiply_axes
 from brainpatterns.geometry.volume import Grid, Volume
 
 # Positions this close to a voxel centre are on it: headers store geometry in float32 or as text.
@@ -51,13 +55,11 @@ def blur(volume: Volume, sigma: float, spacing: float = 0.0) -> Volume:
     Nothing is assumed beyond the border, so a brain cut by the field of view gains no edge there.
     """
     sizes, shape = volume.grid.spacing, volume.array.shape
-    positions, to_fine = _coarser(shape, np.where(spacing > 1.05 * sizes, spacing / sizes, 1))
-    matrices = []
-    for position, length, size in zip(positions, shape, sizes, strict=True):
-        squares = ((position[:, None] - np.arange(length)) * size / sigma) ** 2
-        # Cut off, because denormal weights would slow the products down many times.
-        weights = np.exp(-0.5 * squares) * (squares < squares.min(axis=1, keepdims=True) + 24)
-        matrices.append(weights / weights.sum(axis=1, keepdims=True))
+    stride = np.where(spacing > 1.05 * sizes, spacing / sizes, 1)
+    matrices = [
+        _gaussian(*axis) for axis in zip(shape, stride.tolist(), (sigma / sizes).tolist(), strict=True)
+    ]
+    to_fine = _coarser(shape, stride)[1]
     return Volume(multiply_axes(volume.array, matrices), volume.affine @ to_fine, volume.name)
 
 
@@ -87,20 +89,13 @@ def sample(volume: Volume, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return values, inside.astype(np.float32)
 
 
-def multiply_axes(array: np.ndarray, matrices: list[np.ndarray]) -> np.ndarray:
-    """Apply one matrix along each axis, in float32 and in the array's own memory order."""
-    order = np.argsort([-abs(stride) for stride in array.strides], kind="stable")
-    array = np.ascontiguousarray(array.transpose(order), dtype=np.float32)
-    for axis, weights in enumerate(matrices[source].astype(np.float32) for source in order):
-        if np.array_equal(weights, np.eye(array.shape[axis])):
-            continue
-        if axis == 0:
-            array = np.tensordot(weights, array, 1)
-        elif axis == 1:
-            array = weights @ array
-        else:
-            array = np.tensordot(array, weights.T, 1)
-    return array.transpose(np.argsort(order))
+@lru_cache(maxsize=512)
+def _gaussian(length: int, stride: float, sigma: float) -> Banded:
+    """In voxels, at the positions that `_coarser` gives."""
+    squares = ((_coarser_positions(length, stride)[:, None] - np.arange(length)) / sigma) ** 2
+    # Cut off, because denormal weights would slow the products down many times.
+    weights = np.exp(-0.5 * squares) * (squares < squares.min(axis=1, keepdims=True) + 24)
+    return Banded.of(weights / weights.sum(axis=1, keepdims=True))
 
 
 def _coarsen_by(volume: Volume, stride: np.ndarray) -> Volume:
@@ -114,13 +109,16 @@ def _coarsen_by(volume: Volume, stride: np.ndarray) -> Volume:
 
 def _coarser(shape: tuple[int, ...], stride: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
     """Positions `stride` voxels apart along each axis, and the matrix from their indices to the voxels'."""
-    last = np.array(shape) - 1
-    counts = np.ceil(last / stride - 0.137).astype(int) + 1  # no common size lies on this rounding's edge
-    # Centred, so that the result does not depend on which way an axis is stored.
-    starts = (last - (counts - 1) * stride) / 2
+    positions = [_coarser_positions(*axis) for axis in zip(shape, stride.tolist(), strict=True)]
     to_fine = np.diag([*stride, 1.0])
-    to_fine[:3, 3] = starts
-    return [starts[axis] + stride[axis] * np.arange(counts[axis]) for axis in range(3)], to_fine
+    to_fine[:3, 3] = [position[0] for position in positions]
+    return positions, to_fine
+
+
+def _coarser_positions(length: int, stride: float) -> np.ndarray:
+    count = math.ceil((length - 1) / stride - 0.137) + 1  # no common size lies on this rounding's edge
+    # Centred, so that the result does not depend on which way an axis is stored.
+    return (length - 1 - (count - 1) * stride) / 2 + stride * np.arange(count)
 
 
 def _pick(array: np.ndarray, positions: list[np.ndarray]) -> np.ndarray:

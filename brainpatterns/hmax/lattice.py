@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage, special
 
-from brainpatterns.geometry.resample import multiply_axes
+from brainpatterns.geometry.banded import Banded, multiply_axes
 from brainpatterns.hmax.gabor import BANDS, Gabor
 from brainpatterns.hmax.layers import Layers
 from brainpatterns.learning.examples import Layout
@@ -206,7 +206,16 @@ class Lattice:
 
     def pool(self, channel: np.ndarray) -> np.ndarray:
         """An image's weighted mean around each node, as (2, pairs), taking it as zero outside the mask."""
-        return multiply_axes(channel * self.mask, self._tents)[self._pairs] / _STEP**3
+        return multiply_axes(channel * self._weights, self._pooling)[self._pairs] / _STEP**3
+
+    @cached_property
+    def _weights(self) -> np.ndarray:
+        """The mask as numbers in the images' memory order, which multiplies several times faster."""
+        return np.ascontiguousarray(self.mask, np.float32)
+
+    @cached_property
+    def _pooling(self) -> list[Banded]:
+        return [Banded.of(tent) for tent in self._tents]
 
     def _unpool(self, values: np.ndarray) -> np.ndarray:
         lattice = np.zeros_like(self._cover)

@@ -89,7 +89,7 @@ class Space:
 
     @cached_property
     def mask(self) -> np.ndarray:
-        return np.isin(self.atlas.labels.array, self.regions)
+        return np.ascontiguousarray(np.isin(self.atlas.labels.array, self.regions))
 
     @cached_property
     def lattice(self) -> Lattice:
@@ -146,7 +146,7 @@ class Space:
             placed, seen = placement.whole_on(self.grid, self.reference)
         else:
             placed, seen = resample(standardised, self.grid), ~placement.unseen.on(self.grid)
-        level = placed.array[self._normalising].mean(dtype=float) if seen[self._normalising].any() else 0.0
+        level = placed.array[self._normalising].mean(dtype=float) if np.any(seen & self._normalising) else 0.0
         if not level > 0:
             raise MisfitError(
                 f"{placement.scan.name} has no positive signal where its intensity is normalised. "
@@ -156,7 +156,7 @@ class Space:
 
     @cached_property
     def _shown(self) -> np.ndarray:
-        return self._on_grid(self.reference.shown) > 0.5
+        return (self._on_grid(self.reference.shown) > 0.5).astype(np.float32)
 
     @cached_property
     def _normalising(self) -> np.ndarray:

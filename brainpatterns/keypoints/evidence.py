@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 
 from brainpatterns.atlas.atlas import Atlas
 from brainpatterns.atlas.naming import ELSEWHERE, readable
-from brainpatterns.geometry.resample import multiply_axes
+from brainpatterns.geometry.banded import multiply_axes
 from brainpatterns.geometry.volume import Grid
 from brainpatterns.keypoints.neighbours import Points
 from brainpatterns.preprocess.alignment import Placement

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from brainpatterns.geometry.resample import multiply_axes
+from brainpatterns.geometry.banded import multiply_axes
 from brainpatterns.geometry.volume import Grid
 from brainpatterns.keypoints.lattice import Lattice
 

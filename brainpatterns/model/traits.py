@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from brainpatterns import options
 from brainpatterns.cohort.covariates import SITE_HEADINGS, Covariate
@@ -112,11 +113,16 @@ def _is_adjusted_for(trait: Trait, sample: Sample, rows: np.ndarray) -> bool:
 
 
 def _p_of_difference(trait: Trait, rows: np.ndarray, groups: np.ndarray) -> float:
-    from scipy import stats  # slow to import, and a prediction never needs it
-
-    values = trait.values[rows]
-    if len(np.unique(groups)) < 2:
+    """By Pearson's chi-squared test or Kruskal and Wallis's. Importing scipy.stats would take half a second."""
+    _, codes, counts = np.unique(trait.values[rows], return_inverse=True, return_counts=True)
+    groups = np.unique(groups, return_inverse=True)[1]
+    if not (freedom := int(groups.max())):
         return 1.0
+    design = as_targets(groups, freedom + 1)
     if trait.categories:
-        return float(stats.chi2_contingency(stats.contingency.crosstab(groups, values).count, False).pvalue)
-    return float(stats.kruskal(*(values[groups == group] for group in np.unique(groups))).pvalue)
+        seen, expected = design.T @ np.eye(len(counts))[codes], np.outer(design.mean(axis=0), counts)
+        return float(special.chdtrc(freedom * (len(counts) - 1), np.sum((seen - expected) ** 2 / expected)))
+    ranks = (np.cumsum(counts) - counts / 2)[codes, None]
+    return float(
+        special.chdtrc(freedom, (len(rows) - 1) * (1 - residuals(ranks, design).var() / ranks.var()))
+    )

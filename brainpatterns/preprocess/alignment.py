@@ -1,6 +1,6 @@
 """Placing a scan in a reference's space, or refusing it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
@@ -73,12 +73,14 @@ class Placement:
     def whole_on(self, grid: Grid, reference: Reference) -> tuple[Volume, np.ndarray]:
         """`on_grid`, with the mean brain where the scan does not show the brain; and where it does."""
         placed, hidden = self.on_grid(grid), self.unseen.on(grid)
+        # In the memory order of the reference's arrays. Arithmetic between the two orders is slow.
+        placed = replace(placed, array=np.ascontiguousarray(placed.array))
         to_voxels = np.linalg.inv(self.scan.affine) @ self.to_scan @ grid.affine
         brain = reference.brain_voxels(grid)
-        voxels = apply_affine(to_voxels.astype(np.float32), brain)
-        beyond = (voxels <= -0.25) | (voxels >= np.array(self.scan.array.shape, np.float32) - 0.75)
-        if beyond.any():
-            hidden[tuple(brain[beyond.any(axis=1)].astype(int).T)] = True
+        for row, length in zip(to_voxels[:3].astype(np.float32), self.scan.array.shape, strict=True):
+            voxels = row[:3] @ brain
+            if voxels.min() <= (low := -0.25 - row[3]) or voxels.max() >= low + length - 0.5:
+                hidden[tuple(brain[:, (voxels <= low) | (voxels >= low + length - 0.5)].astype(int))] = True
         return filled(placed, hidden, reference.target), ~hidden
 
     def onto_scan(self, volume: Volume, background: float = 0.0, is_amount: bool = False) -> Volume:

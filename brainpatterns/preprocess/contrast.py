@@ -8,7 +8,7 @@ import itertools
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from brainpatterns.geometry.resample import multiply_axes
+from brainpatterns.geometry.banded import multiply_axes
 from brainpatterns.preprocess.sharpness import INTERIOR
 
 # Where grey matter meets white, and white matter. Lower quantiles, or a whole histogram, measure

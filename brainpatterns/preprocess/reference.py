@@ -93,9 +93,10 @@ class Reference:
         return resample(Volume(self.target.brain, self.template.affine), grid).array >= 0.499
 
     def brain_voxels(self, grid: Grid) -> np.ndarray:
+        """Their indices, with a row for each axis."""
         key = grid.shape, grid.affine.tobytes()
         if key not in self._brain_voxels:
-            self._brain_voxels[key] = np.argwhere(self.brain_mask(grid)).astype(np.float32)
+            self._brain_voxels[key] = np.array(np.nonzero(self.brain_mask(grid)), np.float32)
         return self._brain_voxels[key]
 
     def to_arrays(self) -> dict[str, np.ndarray]:

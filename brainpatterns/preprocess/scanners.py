@@ -5,7 +5,8 @@ Such a copy is standardised and measured like any scan. The learner is told that
 
 import numpy as np
 
-from brainpatterns.geometry.resample import blur, multiply_axes, resample
+from brainpatterns.geometry.banded import multiply_axes
+from brainpatterns.geometry.resample import blur, resample
 from brainpatterns.geometry.volume import Volume
 from brainpatterns.preprocess.brain import soften
 from brainpatterns.preprocess.contrast import without_shading

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 from scipy import fft, ndimage
 
-from brainpatterns.geometry.resample import multiply_axes
+from brainpatterns.geometry.banded import multiply_axes
 
 # About 4 mm inside the brain's surface, where it no longer matters how the skull was stripped.
 INTERIOR = 0.85

@@ -95,7 +95,7 @@ class EmissionStandard:
             "pons": survey.pons(small),
             "lesion": survey.lesion(small, _EMISSION_CAVITY),
         }
-        image = placed.array * (reference.shown / np.float32(survey.brightest(small)))
+        image = placed.array * reference.shown / np.float32(survey.brightest(small))
         return Standardised(Volume(image, placed.affine, placed.name), quality)
 
 
