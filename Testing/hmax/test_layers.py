@@ -20,8 +20,8 @@ def equation_1(gabor, theta, phi):
     return envelope * np.cos(2 * np.pi / gabor.wavelength * along)
 
 
-def convolved(gabor, orientation):
-    return signal.convolve(IMAGE.astype(float), equation_1(gabor, *ORIENTATIONS[orientation]), mode="same")
+def convolved(gabor, orientation, image=IMAGE):
+    return signal.convolve(image.astype(float), equation_1(gabor, *ORIENTATIONS[orientation]), mode="same")
 
 
 def assert_close(actual, expected):
@@ -32,14 +32,22 @@ def assert_close(actual, expected):
 def test_s1_and_c1_match_equation_1_and_a_plain_maximum_filter(band):
     expected = [[convolved(gabor, o) for o in range(13)] for gabor in band.filters]
     for gabor, responses in zip(band.filters, expected, strict=True):
-        for orientation, response in Layers(IMAGE).s1(gabor):
-            assert_close(response, responses[orientation])
-    seen = []
-    for orientation, pooled in Layers(IMAGE).c1(band):
-        both = np.maximum(expected[0][orientation], expected[1][orientation])
+        for actual, response in zip(Layers(IMAGE).s1(gabor), responses, strict=True):
+            assert_close(actual, response)
+    for pooled, both in zip(Layers(IMAGE).c1(band), np.maximum(*expected), strict=True):
         assert_close(pooled, ndimage.maximum_filter(both, band.max_grid))
-        seen.append(orientation)
-    assert sorted(seen) == list(range(13))
+
+
+@given(st.tuples(*[st.integers(1, 27)] * 3), st.sampled_from(BANDS), st.integers(0, 12), st.integers(0, 99))
+def test_c1_matches_for_any_shape_and_whatever_its_buffers_held(shape, band, orientation, seed):
+    image = np.random.default_rng(seed).standard_normal(shape).astype(np.float32)
+    both = np.maximum(*(convolved(gabor, orientation, image) for gabor in band.filters))
+    layers = Layers(image)
+    layers.s1(BANDS[seed % 8].filters[0])[:] = np.nan
+    layers.local_maximum(image * np.nan, 18)
+    actual = [pooled.copy() for pooled in layers.c1(band)][orientation]
+    peak = equation_1(band.filters[0], 0, 0).max()
+    np.testing.assert_allclose(actual, ndimage.maximum_filter(both, band.max_grid), atol=1e-3 * peak)
 
 
 def test_the_thirteen_orientations_cover_the_papers_sixteen():
@@ -68,3 +76,10 @@ def test_local_maximum_matches_scipy_for_any_shape(shape, width, seed):
 
 def test_threads_keep_the_bands_in_order():
     assert for_each_band(lambda _, band: band, IMAGE, BANDS, threads=3) == list(BANDS)
+
+
+def test_c1_does_not_depend_on_the_number_of_threads():
+    def copies(layers, band):
+        return [pooled.copy() for pooled in layers.c1(band)]
+
+    np.testing.assert_array_equal(*(for_each_band(copies, IMAGE, BANDS, threads) for threads in (1, 3)))

@@ -35,7 +35,8 @@ def test_s2_is_equation_2_and_c2_its_maximum(templates):
     s2 = templates.s2(SCAN)
     for band in (0, 5):
         scan, *controls = (
-            {o: c1.copy() for o, c1 in Layers(image).c1(BANDS[band])} for image in (SCAN, *CONTROLS)
+            {o: c1.copy() for o, c1 in enumerate(Layers(image).c1(BANDS[band]))}
+            for image in (SCAN, *CONTROLS)
         )
         for o in (0, 4, 12):
             for n, centre in enumerate(CENTRES):

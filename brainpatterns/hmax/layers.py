@@ -1,60 +1,46 @@
 """The S1 (filtering) and C1 (local maximum) layers."""
 
-import itertools
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import lru_cache
 from typing import TypeVar
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from brainpatterns.hmax.gabor import ORIENTATIONS, Band, Gabor, wave_direction
+from brainpatterns.hmax.banded import Block, banded_blocks, convolve_axis
+from brainpatterns.hmax.buffers import Buffers
+from brainpatterns.hmax.gabor import ORIENTATIONS, Band, Gabor
+from brainpatterns.hmax.s1 import s1_slabs
 
 T = TypeVar("T")
 
-_DIRECTIONS = np.array([wave_direction(*angles) for angles in ORIENTATIONS])
-# Mirror images of one direction are sums and differences of the same separable terms.
-_FAMILIES = {
-    family: [o for o, direction in enumerate(_DIRECTIONS) if tuple(abs(direction)) == family]
-    for family in sorted({tuple(abs(direction)) for direction in _DIRECTIONS})
-}
-_BLOCK = 16  # outputs per matrix product: small enough to skip most of a banded matrix's zeros
+_ROWS = 16  # outputs per matrix product of a single filter
 
 
 class Layers:
-    """Computes the layers of one image in buffers that it reuses, since fresh memory is slow.
-
-    What the methods give is valid only until they are used again.
-    """
+    """Computes the layers of one image. What the methods give is valid only until they are used again."""
 
     def __init__(self, image: np.ndarray) -> None:
         self._image = np.ascontiguousarray(image, np.float32)
-        self._spare: dict[object, np.ndarray] = {}
+        self._buffers, self._by_filter = Buffers(), (Buffers(), Buffers())
 
-    def s1(self, gabor: Gabor, slot: int = 0) -> Iterator[tuple[int, np.ndarray]]:
-        """Yield (orientation, response), with zeros beyond the image."""
-        first_passes: dict[tuple[float, bool], np.ndarray] = {}
+    def s1(self, gabor: Gabor) -> np.ndarray:
+        """The response in each of the ORIENTATIONS, with zeros beyond the image."""
+        responses = self._buffers.get("responses", len(ORIENTATIONS), *self._image.shape)
+        for planes, slab in s1_slabs(self._image, gabor, self._by_filter[0]):
+            responses[:, planes] = slab
+        return responses
 
-        def convolve(passes: Sequence[tuple[float, bool]], out: np.ndarray) -> None:
-            x, y, z = passes
-            if z not in first_passes:
-                first_passes[z] = self._buffer((slot, z), 1)[0]
-                _convolve_axis(self._image, _taps(gabor, *z), 2, first_passes[z])
-            second = self._buffer("second pass", 1)[0]
-            _convolve_axis(first_passes[z], _taps(gabor, *y), 1, second)
-            _convolve_axis(second, _taps(gabor, *x), 0, out)
-
-        for family, members in _FAMILIES.items():
-            recipes, signs = _expansion(family)
-            terms = self._buffer((slot, "terms"), len(recipes))
-            for passes, term in zip(recipes, terms, strict=True):
-                convolve(passes, term)
-            if len(members) > 1:
-                responses = self._buffer((slot, "responses"), len(members))
-                np.matmul(signs, terms.reshape(len(terms), -1), out=responses.reshape(len(members), -1))
-                terms = responses
-            yield from zip(members, terms, strict=True)
+    def c1(self, band: Band) -> Iterator[np.ndarray]:
+        """Yield the maximum over the band's two filters and its grid, in each of the ORIENTATIONS."""
+        responses = self._buffers.get("responses", len(ORIENTATIONS), *self._image.shape)
+        slabs = (s1_slabs(self._image, *each) for each in zip(band.filters, self._by_filter, strict=True))
+        for (planes, small), (_, large) in zip(*slabs, strict=True):
+            np.maximum(small, large, out=responses[:, planes])
+        for response in responses:
+            yield self.local_maximum(response, band.max_grid)
 
     def along_axes(self, gabor: Gabor) -> Iterator[np.ndarray]:
         """Yield the responses to waves along R, A and S, less the response to a flat image."""
@@ -68,46 +54,31 @@ class Layers:
         return self._separable([gabor.factor(0).real] * 3).copy()
 
     def _separable(self, factors: Sequence[np.ndarray]) -> np.ndarray:
-        source = self._image
-        for axis, out in enumerate(self._buffer("separable", 3)):
-            _convolve_axis(source, tuple(factors[axis]), axis, out)
+        source = self._image[None]
+        for axis, out in enumerate(self._buffers.get("separable", 3, *source.shape)):
+            convolve_axis(source, _blocks(tuple(factors[axis]), self._image.shape[axis]), axis, out)
             source = out
-        return source
-
-    def c1(self, band: Band) -> Iterator[tuple[int, np.ndarray]]:
-        """Yield (orientation, the maximum over the band's two filters and its grid)."""
-        small, large = (self.s1(gabor, slot) for slot, gabor in enumerate(band.filters))
-        for (orientation, first), (_, second) in zip(small, large, strict=True):
-            yield orientation, self.local_maximum(np.maximum(first, second, out=first), band.max_grid)
+        return source[0]
 
     def local_maximum(self, volume: np.ndarray, width: int) -> np.ndarray:
         """The maximum over a cube. An even one has `width / 2` voxels before its centre, one fewer after."""
-        half = width // 2
-        shape = tuple(n + half for n in volume.shape)
-        strides = (shape[1] * shape[2], shape[2], 1)
+        half, planes = width // 2, len(volume)
+        plane = (volume.shape[1] + half, volume.shape[2] + half)
+        strides = (plane[0] * plane[1], plane[1], 1)
         # Flat arrays let every step run as one vector loop. Each row's padding also ends the row before.
-        size = shape[0] * strides[0]
-        length = size + width * sum(strides)
-        source, target = (self._flat(("maximum", n), length) for n in range(2))
-        padded = source[:size].reshape(shape)
-        source[size:] = padded[:half] = padded[:, :half] = padded[:, :, :half] = -np.inf
-        padded[half:, half:, half:] = volume
+        size = planes * strides[0]
+        length = size + (width - 1) * sum(strides)
+        source, target = self._buffers.get("maximum", 2, length)
+        start = half * strides[0]
+        padded = source[start : start + size].reshape(planes, *plane)
+        source[:start] = source[start + size :] = padded[:, :half] = padded[:, :, :half] = -np.inf
+        padded[:, half:, half:] = volume
         for stride in strides:
-            covered = 1
-            while covered < width:
-                step = min(covered, width - covered)
+            for step in _doubling_steps(width):
                 length -= step * stride
                 np.maximum(source[:length], source[step * stride :][:length], out=target[:length])
-                source, target, covered = target, source, covered + step
-        return source[:size].reshape(shape)[:-half, :-half, :-half]
-
-    def _buffer(self, name: object, count: int) -> np.ndarray:
-        return self._flat(name, count * self._image.size).reshape(count, *self._image.shape)
-
-    def _flat(self, name: object, length: int) -> np.ndarray:
-        if len(self._spare.get(name, ())) < length:
-            self._spare[name] = np.empty(length, np.float32)
-        return self._spare[name][:length]
+                source, target = target, source
+        return source[:size].reshape(planes, *plane)[:, : volume.shape[1], : volume.shape[2]]
 
 
 def for_each_band(
@@ -117,58 +88,22 @@ def for_each_band(
     threads: int = 1,
 ) -> list[T]:
     """Return `work(layers, band)` for each band, sharing the bands among threads."""
-    threads = min(threads, len(bands))
+    own = threading.local()
 
-    def share(start: int) -> list[T]:
-        layers = Layers(image)
-        return [work(layers, band) for band in bands[start::threads]]
+    def begin() -> None:
+        own.layers = Layers(image)
 
-    with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
-        shares = list(pool.map(share, range(threads)))
-    return [shares[n % threads][n // threads] for n in range(len(bands))]
-
-
-def _taps(gabor: Gabor, component: float, sine: bool) -> tuple[float, ...]:
-    factor = gabor.factor(component)
-    return tuple(factor.imag if sine else factor.real)
+    with threadpool_limits(1), ThreadPoolExecutor(threads, initializer=begin) as pool:
+        # The last bands take longest. With those done first, the threads finish together.
+        return list(pool.map(lambda band: work(own.layers, band), bands[::-1]))[::-1]
 
 
-@cache
-def _expansion(family: tuple[float, ...]) -> tuple[list[list[tuple[float, bool]]], np.ndarray]:
-    """Expand cos(a + b + c) into products of 1-D sines and cosines.
-
-    Returns each product's three passes, as (component, whether it is the sine), and each member's
-    sign for each product.
-    """
-    choices = itertools.product(*([False, True] if component else [False] for component in family))
-    sines = [choice for choice in choices if sum(choice) % 2 == 0]
-    signs = [
-        [-np.prod(direction[list(sine)]) if any(sine) else 1 for sine in sines]
-        for direction in np.sign(_DIRECTIONS[_FAMILIES[family]])
-    ]
-    return [list(zip(family, sine, strict=True)) for sine in sines], np.array(signs, np.float32)
+def _doubling_steps(width: int) -> list[int]:
+    """Shifts whose sums reach every offset below `width`. The longest go first, to leave less to do."""
+    powers = [2**n for n in range((width - 1).bit_length())]
+    return sorted((min(power, width - power) for power in powers), reverse=True)
 
 
-@cache
-def _banded_blocks(taps: tuple[float, ...], length: int) -> list[tuple[slice, slice, np.ndarray]]:
-    """Convolution along an axis as (outputs, inputs, matrix) blocks."""
-    reach = len(taps) // 2
-    matrix = sum(tap * np.eye(length, k=reach - n, dtype=np.float32) for n, tap in enumerate(taps))
-    blocks = []
-    for start in range(0, length, _BLOCK):
-        outputs, inputs = slice(start, start + _BLOCK), slice(max(start - reach, 0), start + _BLOCK + reach)
-        blocks.append((outputs, inputs, np.array(np.asarray(matrix)[outputs, inputs], np.float32)))
-    return blocks
-
-
-def _convolve_axis(volume: np.ndarray, taps: tuple[float, ...], axis: int, out: np.ndarray) -> None:
-    length = volume.shape[axis]
-    for outputs, inputs, matrix in _banded_blocks(taps, length):
-        if axis == 0:
-            np.matmul(matrix, volume.reshape(length, -1)[inputs], out=out.reshape(length, -1)[outputs])
-        elif axis == 1:
-            np.matmul(matrix, volume[:, inputs], out=out[:, outputs])
-        else:
-            np.matmul(
-                volume.reshape(-1, length)[:, inputs], matrix.T, out=out.reshape(-1, length)[:, outputs]
-            )
+@lru_cache(maxsize=256)
+def _blocks(taps: tuple[float, ...], length: int) -> list[Block]:
+    return banded_blocks([np.array(taps)], length, _ROWS)

@@ -60,7 +60,7 @@ class Templates:
             own = slice(number, None, len(controls))
 
             def cut_band(layers: Layers, band: Band, own: slice = own) -> None:
-                for orientation, pooled in layers.c1(band):
+                for orientation, pooled in enumerate(layers.c1(band)):
                     patches, place = _patches(pooled, centres[own]), (BANDS.index(band), orientation, own)
                     units[place] = np.abs(patches).max(axis=1, keepdims=True, initial=1e-30) / 32767
                     filtered[place] = np.round(patches / units[place])
@@ -76,7 +76,7 @@ class Templates:
             stored, units = self.filtered[BANDS.index(band)], self.units[BANDS.index(band)]
             scores = {
                 o: _log_match(_patches(pooled, self.centres), stored[o] * units[o])
-                for o, pooled in layers.c1(band)
+                for o, pooled in enumerate(layers.c1(band))
             }
             return np.array([scores[o] for o in range(len(ORIENTATIONS))])
 

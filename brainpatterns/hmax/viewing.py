@@ -1,5 +1,7 @@
 """One S1 or C1 image of a scan, to look at. No model is needed."""
 
+from itertools import islice
+
 import numpy as np
 
 from brainpatterns.errors import InputError
@@ -32,5 +34,5 @@ def hmax_layer(
     level = np.abs(image.array[image.array > image.array.mean()]).mean()
     layers, chosen = Layers(image.array / level), BANDS[band - 1]
     responses = layers.c1(chosen) if layer == "C1" else layers.s1(chosen.filters[larger])
-    response = next(array for orientation, array in responses if ORIENTATIONS[orientation] == angles)
+    response = next(islice(responses, ORIENTATIONS.index(angles), None))
     return Volume(response.copy(), image.affine, f"{layer} band {band}")
