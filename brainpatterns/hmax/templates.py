@@ -1,21 +1,19 @@
-"""The paper's templates, and the S2 and C2 layers that match a scan against them."""
+"""The paper's templates, and the feature sets that match a scan against them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache, cached_property
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
 from brainpatterns.hmax.gabor import BANDS, ORIENTATIONS, Band
 from brainpatterns.hmax.layers import Layers, for_each_band
+from brainpatterns.hmax.matching import PATCH_SIZES, BestMatch
+from brainpatterns.hmax.patches import Patches, middles
 from brainpatterns.progress import Progress, silent, steps
 
-PATCH_SIZES = np.array([5, 9, 13, 17])
-_WIDTH = int(PATCH_SIZES[-1])
-# The smaller patches are the centres of the largest. A column per size: its voxels, each over 2σ²γ.
-_RING = np.abs(np.indices((_WIDTH,) * 3) - _WIDTH // 2).max(axis=0).ravel()
-_SCALED_PATCHES = ((_RING[:, None] <= PATCH_SIZES // 2) / (2 * (PATCH_SIZES / 5) ** 3)).astype(np.float32)
+_WIDTH = PATCH_SIZES[-1]
 
 
 def draw_centres(
@@ -59,36 +57,41 @@ class Templates:
         for number in steps(range(len(controls)), "Cutting templates", progress):
             own = slice(number, None, len(controls))
 
-            def cut_band(layers: Layers, band: Band, own: slice = own) -> None:
+            def cut_band(layers: Layers, band: Band, number: int = number, own: slice = own) -> None:
+                around = Patches(centres, controls[number].shape, _WIDTH)
                 for orientation, pooled in enumerate(layers.c1(band)):
-                    patches, place = _patches(pooled, centres[own]), (BANDS.index(band), orientation, own)
+                    patches, place = around.of(pooled).cut(_WIDTH, own), (BANDS.index(band), orientation, own)
                     units[place] = np.abs(patches).max(axis=1, keepdims=True, initial=1e-30) / 32767
                     filtered[place] = np.round(patches / units[place])
 
             for_each_band(cut_band, controls[number], BANDS, threads)
-            plain[own] = _patches(controls[number], centres[own])
+            plain[own] = _patches(controls[number], centres)[own]
         return cls(centres, filtered, units, plain)
 
-    def s2(self, image: np.ndarray, threads: int = 1) -> np.ndarray:
-        """The logarithm of equation 2, as (bands, orientations, templates, patch sizes)."""
-
-        def match_band(layers: Layers, band: Band) -> np.ndarray:
-            stored, units = self.filtered[BANDS.index(band)], self.units[BANDS.index(band)]
-            scores = {
-                o: _log_match(_patches(pooled, self.centres), stored[o] * units[o])
-                for o, pooled in enumerate(layers.c1(band))
-            }
-            return np.array([scores[o] for o in range(len(ORIENTATIONS))])
-
-        return np.array(for_each_band(match_band, image, BANDS, threads))
-
     def c2(self, image: np.ndarray, threads: int = 1) -> np.ndarray:
-        """Each template's best S2 score: the FTM feature set."""
-        return np.exp(self.s2(image, threads).max(axis=(0, 1, 3)))
+        """Each template's best S2 score over the bands, orientations and sizes: the FTM feature set."""
+        best = BestMatch(len(self.centres))
+        stored = [*self._smallest, *_by_size(self.filtered)[len(self._smallest) :]]
+
+        def match_band(layers: Layers, band: Band) -> None:
+            around = Patches(self.centres, image.shape, _WIDTH)
+            for orientation, pooled in enumerate(layers.c1(band)):
+                channel = BANDS.index(band), orientation
+                best.consider(around.of(pooled), [cubes[channel] for cubes in stored], self.units[channel])
+
+        for_each_band(match_band, image, BANDS, threads)
+        return best.scores
+
+    @cached_property
+    def _smallest(self) -> list[np.ndarray]:
+        """Most matches end at the second size, and compact copies are far quicker to read."""
+        return [cubes.copy() for cubes in _by_size(self.filtered)[:2]]
 
     def unfiltered_match(self, image: np.ndarray, threads: int = 1) -> np.ndarray:
         """S2 and C2 without S1 and C1: the TM feature set."""
-        return np.exp(_log_match(_patches(image, self.centres), self.plain).max(axis=1))
+        best, around = BestMatch(len(self.centres)), Patches(self.centres, image.shape, _WIDTH)
+        best.consider(around.of(image), _by_size(self.plain), np.ones_like(self.plain[:, :1]))
+        return best.scores
 
     def average_patch(self, image: np.ndarray, threads: int = 1) -> np.ndarray:
         """The highest mean around each centre, over the filter sizes: the AP feature set."""
@@ -99,25 +102,27 @@ class Templates:
         return (_patches(image, self.centres, 2 * reach + 1) @ means).max(axis=1).astype(float)
 
 
+def _by_size(rows: np.ndarray) -> list[np.ndarray]:
+    """Views of the stored patches, as cubes of each size."""
+    return [middles(rows.reshape(*rows.shape[:-1], *[_WIDTH] * 3), size) for size in PATCH_SIZES]
+
+
 def spread_around(centres: np.ndarray, amounts: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Share each template's amount among the voxels of its patch that lie in its own region."""
     half = _WIDTH // 2
-    bump = ndimage.gaussian_filter(np.pad([[[1.0]]], half), half / 2.5, mode="constant").ravel()
-    shares = bump * (_patches(labels, centres) == labels[tuple(centres.T)][:, None])
-    shares *= (amounts / shares.sum(axis=1))[:, None]
-    image = np.zeros(np.add(labels.shape, 2 * half), np.float32)
-    for (i, j, k), share in zip(centres, shares, strict=True):
-        image[i : i + _WIDTH, j : j + _WIDTH, k : k + _WIDTH] += share.reshape((_WIDTH,) * 3)
+    image, padded = np.zeros(np.add(labels.shape, 2 * half), np.float32), np.pad(labels, half)
+    for centre, amount in zip(centres.tolist(), amounts, strict=True):
+        cube = tuple(slice(start, start + _WIDTH) for start in centre)
+        share = _bump() * (padded[cube] == labels[tuple(centre)])
+        image[cube] += share * np.float32(amount / share.sum())
     return image[half:-half, half:-half, half:-half]
 
 
+@cache
+def _bump() -> np.ndarray:
+    half = _WIDTH // 2
+    return ndimage.gaussian_filter(np.pad([[[1.0]]], half), half / 2.5, mode="constant").astype(np.float32)
+
+
 def _patches(volume: np.ndarray, centres: np.ndarray, width: int = _WIDTH) -> np.ndarray:
-    """The cube around each centre as a row, with zeros beyond the volume."""
-    windows = sliding_window_view(np.pad(volume, width // 2), (width,) * 3)
-    return windows[tuple(centres.T)].reshape(len(centres), width**3)
-
-
-def _log_match(patches: np.ndarray, stored: np.ndarray) -> np.ndarray:
-    # In the log domain: on normalised scans every score is too near 1 for float32.
-    patches -= stored
-    return -(np.square(patches, out=patches) @ _SCALED_PATCHES).astype(float)
+    return Patches(centres, volume.shape, width).of(volume).cut(width)
