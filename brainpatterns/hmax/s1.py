@@ -15,7 +15,7 @@ from brainpatterns.hmax.buffers import Buffers
 from brainpatterns.hmax.gabor import ORIENTATIONS, Gabor, wave_direction
 
 # Outputs per matrix product along R, A and S. The first is also the planes in a slab.
-_ROWS = (4, 12, 24)
+_ROWS = (6, 12, 24)
 
 
 class _Passes(NamedTuple):
@@ -45,16 +45,16 @@ def s1_slabs(image: np.ndarray, gabor: Gabor, buffers: Buffers) -> Iterator[tupl
             rows = rows[len(stacked) :]
         convolve_axis(second, passes.along_a, 1, terms)
         by_angle = terms[1:].reshape(3, 4, -1)  # φ of 45, 90 and 135, by θ of 0, 45, 90 and 135
-        _sum_and_difference(by_angle[:, 1], by_angle[:, 3], second)
-        _sum_and_difference(by_angle[0], by_angle[2], second)
+        _sum_and_difference(by_angle[:, 1], by_angle[:, 3])
+        _sum_and_difference(by_angle[0], by_angle[2])
         yield planes, terms
 
 
-def _sum_and_difference(a: np.ndarray, b: np.ndarray, spare: np.ndarray) -> None:
-    """Turn a and b into a + b and a − b."""
-    difference = np.subtract(a, b, out=spare[: len(a)].reshape(a.shape))
+def _sum_and_difference(a: np.ndarray, b: np.ndarray) -> None:
+    """Turn a and b into a + b and a − b, with no third array to take room in the cache."""
     a += b
-    b[...] = difference
+    b *= -2
+    b += a
 
 
 @lru_cache(maxsize=64)
