@@ -5,12 +5,13 @@ import json
 import numpy as np
 import pytest
 from array_studies import AGEING, DISEASE, brains, sample_of, study
+from scipy import stats
 
 from brainpatterns import api
 from brainpatterns.evaluation.baselines import linear_baseline
 from brainpatterns.evaluation.study import Study
 from brainpatterns.model.metrics import summarise
-from brainpatterns.model.traits import confound_warnings
+from brainpatterns.model.traits import Trait, _p_of_difference, confound_warnings
 from brainpatterns.progress import silent
 
 COUNT = 240
@@ -170,3 +171,14 @@ def test_a_site_with_one_class_is_left_out_of_an_adjustment_by_name():
     adjusted = plan(COLUMNS | {"site": sites}, log, adjust=["site"])
     assert '"site" E has one class only' in log.notes[0]
     assert adjusted.sample.rows.tolist() == np.flatnonzero(sites != "E").tolist()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_confounds_p_is_scipys(seed):
+    random, rows = np.random.default_rng(seed), np.arange(50)
+    groups = random.integers(2 + seed % 2, size=50) * 2.0
+    values = random.integers(4, size=50) + (groups > 0) * 1.0
+    by_rank = stats.kruskal(*(values[groups == group] for group in np.unique(groups)))
+    by_count = stats.chi2_contingency(stats.contingency.crosstab(groups, values).count, False)
+    assert _p_of_difference(Trait(values, ()), rows, groups) == pytest.approx(by_rank.pvalue)
+    assert _p_of_difference(Trait(values, tuple("abcde")), rows, groups) == pytest.approx(by_count.pvalue)

@@ -2,10 +2,13 @@ import itertools
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import ndimage
 from scipy.interpolate import RegularGridInterpolator
 from scipy.spatial.transform import Rotation
 
+from brainpatterns.geometry.banded import multiply_axes
 from brainpatterns.geometry.resample import blur, coarsen, cropped, resample, sample
 from brainpatterns.geometry.volume import Grid, Volume, apply_affine
 
@@ -117,3 +120,16 @@ def test_cropping_keeps_the_margin_and_the_place(volume):
     small = cropped(volume, keep, 4)
     assert small.array.shape == (3, 5, 6)
     np.testing.assert_array_equal(small.array, resample(volume, small.grid).array)
+
+
+@given(st.integers(0, 10_000), st.sampled_from(["C", "F"]))
+def test_banded_products_are_the_plain_ones(seed, order):
+    random = np.random.default_rng(seed)
+    array = np.array(random.random(random.permutation([random.integers(1, 9), 50, 70])), order=order)
+    matrices = []
+    for length in array.shape:
+        middles = np.linspace(*random.uniform(-20, length + 20, 2), random.integers(1, 60))
+        near = np.abs(middles[:, None] - np.arange(length)) < random.uniform(0.5, 9)
+        matrices.append(np.eye(length) if random.random() < 0.2 else near * random.normal(size=near.shape))
+    expected = np.einsum("ai,bj,ck,ijk->abc", *matrices, array, optimize=True)
+    np.testing.assert_allclose(multiply_axes(array, matrices), expected, atol=1e-3)

@@ -43,6 +43,12 @@ class Banded(NamedTuple):
             blocks.append(Block(part, span, np.ascontiguousarray(stack[:, part, span])))
         return cls(outputs, inputs, blocks)
 
+    @classmethod
+    def convolving(cls, filters: Sequence[np.ndarray], length: int, rows: int = _ROWS) -> "Banded":
+        """By filters of one odd size, with zeros beyond `length`."""
+        taps, voxels = np.pad(np.array(filters), [(0, 0), (length, length)]), np.arange(length)
+        return cls.of(taps.take(taps.shape[1] // 2 + voxels[:, None] - voxels, axis=1), rows)
+
     def multiply(self, volumes: np.ndarray, axis: int, out: np.ndarray) -> None:
         """Put the products in `out`, as (matrices, i, j, k), given one volume for all or one for each."""
         for outputs, inputs, weights in self.blocks:

@@ -9,14 +9,12 @@ from typing import TypeVar
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from brainpatterns.hmax.banded import Block, banded_blocks, convolve_axis
+from brainpatterns.geometry.banded import Banded
 from brainpatterns.hmax.buffers import Buffers
 from brainpatterns.hmax.gabor import ORIENTATIONS, Band, Gabor
 from brainpatterns.hmax.s1 import s1_slabs
 
 T = TypeVar("T")
-
-_ROWS = 16  # outputs per matrix product of a single filter
 
 
 class Layers:
@@ -46,19 +44,26 @@ class Layers:
         """Yield the responses to waves along R, A and S, less the response to a flat image."""
         envelope, wave = gabor.factor(0).real, gabor.factor(1).real
         wave = wave - envelope * wave.sum() / envelope.sum()
-        for along in range(3):
-            yield self._separable([wave if axis == along else envelope for axis in range(3)])
+        # The slowest pass is along S, and the waves along R and A share theirs.
+        smooth = self._filtered(self._image, envelope, 2, "smooth")
+        yield self._across_planes(smooth, envelope, wave)
+        yield self._across_planes(smooth, wave, envelope)
+        yield self._across_planes(self._filtered(self._image, wave, 2, "smooth"), envelope, envelope)
 
     def blurred(self, gabor: Gabor) -> np.ndarray:
         """The response to a filter's envelope alone, as a new array."""
-        return self._separable([gabor.factor(0).real] * 3).copy()
+        envelope = gabor.factor(0).real
+        return self._across_planes(
+            self._filtered(self._image, envelope, 2, "smooth"), envelope, envelope
+        ).copy()
 
-    def _separable(self, factors: Sequence[np.ndarray]) -> np.ndarray:
-        source = self._image[None]
-        for axis, out in enumerate(self._buffers.get("separable", 3, *source.shape)):
-            convolve_axis(source, _blocks(tuple(factors[axis]), self._image.shape[axis]), axis, out)
-            source = out
-        return source[0]
+    def _across_planes(self, source: np.ndarray, along_a: np.ndarray, along_r: np.ndarray) -> np.ndarray:
+        return self._filtered(self._filtered(source, along_a, 1, "between"), along_r, 0, "response")
+
+    def _filtered(self, source: np.ndarray, taps: np.ndarray, axis: int, buffer: str) -> np.ndarray:
+        out = self._buffers.get(buffer, 1, *source.shape)
+        _convolution(tuple(taps), source.shape[axis]).multiply(source[None], axis, out)
+        return out[0]
 
     def local_maximum(self, volume: np.ndarray, width: int) -> np.ndarray:
         """The maximum over a cube. An even one has `width / 2` voxels before its centre, one fewer after."""
@@ -105,5 +110,5 @@ def _doubling_steps(width: int) -> list[int]:
 
 
 @lru_cache(maxsize=256)
-def _blocks(taps: tuple[float, ...], length: int) -> list[Block]:
-    return banded_blocks([np.array(taps)], length, _ROWS)
+def _convolution(taps: tuple[float, ...], length: int) -> Banded:
+    return Banded.convolving([np.array(taps)], length)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from brainpatterns.hmax.banded import Block, banded_blocks, convolve_axis
+from brainpatterns.geometry.banded import Banded, Block
 from brainpatterns.hmax.buffers import Buffers
 from brainpatterns.hmax.gabor import ORIENTATIONS, Gabor, wave_direction
 
@@ -21,9 +21,9 @@ _ROWS = (6, 12, 24)
 class _Passes(NamedTuple):
     """Each filter along S begins a group of terms. `along_r` has every slab's block for each group."""
 
-    along_s: list[Block]
+    along_s: Banded
     along_r: list[tuple[Block, ...]]
-    along_a: list[Block]
+    along_a: Banded
 
 
 def s1_slabs(image: np.ndarray, gabor: Gabor, buffers: Buffers) -> Iterator[tuple[slice, np.ndarray]]:
@@ -33,7 +33,7 @@ def s1_slabs(image: np.ndarray, gabor: Gabor, buffers: Buffers) -> Iterator[tupl
     """
     passes, plane = _passes(gabor, image.shape), image.shape[1:]
     first = buffers.get("first pass", len(passes.along_r[0]), *image.shape)
-    convolve_axis(image[None], passes.along_s, 2, first)
+    passes.along_s.multiply(image[None], 2, first)
     for blocks in passes.along_r:
         planes = blocks[0].outputs
         second, terms = buffers.get("slab", 2, len(ORIENTATIONS), len(image[planes]), *plane)
@@ -43,7 +43,7 @@ def s1_slabs(image: np.ndarray, gabor: Gabor, buffers: Buffers) -> Iterator[tupl
             stacked = matrices.reshape(-1, matrices.shape[2])
             np.matmul(stacked, source[inputs].reshape(-1, image[0].size), out=rows[: len(stacked)])
             rows = rows[len(stacked) :]
-        convolve_axis(second, passes.along_a, 1, terms)
+        passes.along_a.multiply(second, 1, terms)
         by_angle = terms[1:].reshape(3, 4, -1)  # φ of 45, 90 and 135, by θ of 0, 45, 90 and 135
         _sum_and_difference(by_angle[:, 1], by_angle[:, 3])
         _sum_and_difference(by_angle[0], by_angle[2])
@@ -68,11 +68,11 @@ def _passes(gabor: Gabor, shape: tuple[int, int, int]) -> _Passes:
         (envelope, _axial_terms(gabor, 90, 1)),
         (-rising.imag, _axial_terms(gabor, 135, -1j)),
     ]
-    along_r = [banded_blocks([r for r, _ in terms], shape[0], _ROWS[0]) for _, terms in groups]
+    along_r = [Banded.convolving([r for r, _ in terms], shape[0], _ROWS[0]).blocks for _, terms in groups]
     return _Passes(
-        banded_blocks([s for s, _ in groups], shape[2], _ROWS[2]),
+        Banded.convolving([s for s, _ in groups], shape[2], _ROWS[2]),
         list(zip(*along_r, strict=True)),
-        banded_blocks([a for _, terms in groups for _, a in terms], shape[1], _ROWS[1]),
+        Banded.convolving([a for _, terms in groups for _, a in terms], shape[1], _ROWS[1]),
     )
 
 

@@ -113,7 +113,7 @@ def _is_adjusted_for(trait: Trait, sample: Sample, rows: np.ndarray) -> bool:
 
 
 def _p_of_difference(trait: Trait, rows: np.ndarray, groups: np.ndarray) -> float:
-    """By Pearson's chi-squared test or Kruskal and Wallis's. Importing scipy.stats would take half a second."""
+    """By Pearson's chi-squared test or Kruskal and Wallis's. scipy.stats is slow to import."""
     _, codes, counts = np.unique(trait.values[rows], return_inverse=True, return_counts=True)
     groups = np.unique(groups, return_inverse=True)[1]
     if not (freedom := int(groups.max())):

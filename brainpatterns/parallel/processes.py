@@ -16,6 +16,8 @@ _installed: list[Callable[..., Any]] = []
 def on_processes(work: Callable[..., Any], count: int) -> Iterator["Processes"]:
     from joblib.externals import loky
 
+    # Wrapped, so that a worker reads it all before its imports, and the next need not wait to start.
+    work = loky.wrap_non_picklable_objects(work, keep_wrapper=False)
     # The timeout ends the workers of a parent that was killed.
     executor = loky.ProcessPoolExecutor(
         count, timeout=20, initializer=_install, initargs=(work,), env=_SINGLE_THREADED
