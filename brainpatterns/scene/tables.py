@@ -16,12 +16,13 @@ def put_table(
 ) -> Node:
     content = vtk.vtkTable()
     for heading, cells in table.items():
-        if any(isinstance(cell, str | bool) or cell is None for cell in cells):
+        kinds = set(map(type, cells))  # There may be 10,000 rows, and Slicer waits.
+        if any(issubclass(kind, str | bool | None) for kind in kinds):
             column = vtk.vtkStringArray()
             for cell in cells:
-                column.InsertNextValue(f"{cell:.3g}" if isinstance(cell, float) else _text(cell))
+                column.InsertNextValue(cell if isinstance(cell, str) else _text(cell))
         else:
-            whole = all(isinstance(cell, int) for cell in cells)
+            whole = all(issubclass(kind, int) for kind in kinds)
             column = numpy_to_vtk(np.array(cells, np.int32 if whole else float), deep=True)
         column.SetName(heading)
         content.AddColumn(column)
@@ -34,7 +35,7 @@ def put_table(
 
 
 def _text(cell: object) -> str:
-    return "" if cell is None else str(cell)
+    return f"{cell:.3g}" if isinstance(cell, float) else "" if cell is None else str(cell)
 
 
 def rows_of(node: Node, most: int | None = None) -> list[dict[str, Any]]:

@@ -72,6 +72,7 @@ class Display:
         )
         plot.SetTitle(_("This scan among the cohort") if cohort else _("This model has no cohort to show"))
         set_background(scan, *tables, plot)
+        breathe()
         self._present(maps[0], batch or tables[0], plot)
 
     def put_study(self, result: Values) -> None:
@@ -183,7 +184,9 @@ class Display:
             breathe()
             face_surfaces(view.cameraNode().GetCamera())
         elif manager and plot:
-            manager.setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpPlotView)
+            with slicer.util.RenderBlocker():  # A new plot view takes long enough without the slices.
+                manager.setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpPlotView)
+                breathe()
             breathe()
             for view in nodes_of("vtkMRMLPlotViewNode")[:1]:
                 view.SetPlotChartNodeID(plot.GetID())
@@ -227,6 +230,7 @@ class Display:
         node = overlay.put_map(
             self.results, shown["role"], shown["title"], shown["volume"], caption, background
         )
+        breathe()
         put_surfaces(self.results, shown["role"], node, [SurfaceView(**view) for view in shown["surfaces"]])
         breathe()
         return node
