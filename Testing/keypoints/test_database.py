@@ -91,7 +91,7 @@ def test_removing_and_adding_gives_the_same_database(database, cohort):
     assert smaller.ids == cohort.ids[:-2]
     again, _ = api.add_subjects(smaller, cohort.subset([30, 31]))
     assert (again.key, again.columns) == (database.key, database.columns)
-    np.testing.assert_array_equal(again.weak, database.weak)
+    np.testing.assert_array_equal(again.joined("weak"), database.joined("weak"))
     np.testing.assert_array_equal(again.thumbnails, database.thumbnails)
     with pytest.raises(api.InputError, match="already"):
         api.add_subjects(database, cohort.subset([0]))

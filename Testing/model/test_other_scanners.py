@@ -73,7 +73,7 @@ def test_the_published_methods_see_the_scan_as_it_came(model, database):
 def test_a_persons_copy_leaves_the_database_with_them(database):
     assert database.copy_sizes.all()
     fewer = api.remove_subjects(database, database.ids[:1])
-    np.testing.assert_array_equal(fewer.copies, database.copies[database.copy_sizes[0] :])
+    np.testing.assert_array_equal(fewer.joined("copies"), database.joined("copies")[database.copy_sizes[0] :])
 
 
 @pytest.mark.parametrize("module", ["hmax", "keypoints"])

@@ -16,10 +16,10 @@ from brainpatterns.errors import InputError, MisfitError
 from brainpatterns.geometry.volume import Grid, Volume
 from brainpatterns.io.reading import VolumeSource, read_volume
 from brainpatterns.keypoints.database import Database, Entry
-from brainpatterns.keypoints.fit import KeypointSample
 from brainpatterns.keypoints.keyfile import KeyFile, read_key_file
 from brainpatterns.keypoints.sift.points import voxel_size
 from brainpatterns.keypoints.space import KeySpace, is_key_file
+from brainpatterns.keypoints.survey import is_surveyed, member_sample, with_brains
 from brainpatterns.parallel.jobs import Run
 from brainpatterns.preprocess.measuring import SampleScans, measure_cohort, scanners_for
 from brainpatterns.preprocess.recipe import Recipe
@@ -74,6 +74,8 @@ def add_subjects(
 ) -> tuple[Database, Log]:
     """A copy of the database with more subjects. Only theirs are measured.
 
+    Saving it to the file that the database came from appends them, as a rule, and rewrites nobody else.
+
     Examples
     --------
     >>> grown, log = api.add_subjects(database, api.Cohort(["new"], [demo.patient], {"group": ["patient"]}))
@@ -90,8 +92,11 @@ def add_subjects(
     if not database.keeps_all_columns:
         cohort = _with_only(cohort, list(database.columns))
     added = _entries(database.space, cohort, int(np.count_nonzero(database.copy_sizes)), run, log)
-    entries = itertools.chain(database.entries(range(len(database))), added)
-    grown = Database.assemble(database.space, entries, database.keeps_all_columns)
+    if is_surveyed(database) and len(cohort) < len(database):
+        grown = database.extended(added)
+    else:  # Assembling everyone again then costs little more, and gives a survey that stands for them all.
+        entries = itertools.chain(database.entries(range(len(database))), added)
+        grown = Database.assemble(database.space, entries, database.keeps_all_columns)
     grown = _without_misfits(grown, database, len(database), run, log)
     return _with_people(grown.following(database), log), log
 
@@ -115,7 +120,8 @@ def remove_subjects(database: Database, ids: Sequence[str]) -> Database:
     leaving = np.isin(database.people, database.people[list(rows.values())])
     outside = set(database.outside_reference)
     removed = {id_: id_ not in outside for id_ in itertools.compress(database.ids, leaving)}
-    return replace(_without(database, leaving).following(database), removed={**database.removed, **removed})
+    fewer = with_brains(_without(database, leaving)).following(database)
+    return replace(fewer, removed={**database.removed, **removed})
 
 
 def _without(database: Database, leaving: np.ndarray) -> Database:
@@ -153,7 +159,7 @@ def _without_misfits(database: Database, known: Database, first: int, run: Run, 
     """Nothing has checked yet that the `.key` files from row `first` on are aligned with the `known`."""
     if database.space.from_scans or len(database) < 3:
         return database
-    sample, misfits = KeypointSample.of_members(known), {}
+    sample, misfits = member_sample(known), {}
     for subject in steps(range(first, len(database)), "Checking alignment", run.progress):
         try:
             sample.check(database.points(subject), database.ids[subject], subject)
@@ -165,10 +171,14 @@ def _without_misfits(database: Database, known: Database, first: int, run: Run, 
             "database from the scans, which are aligned automatically, or align them before featExtract."
         )
     log.failures |= misfits
+    if misfits and len(database.parts) > 1:
+        staying = [row for row in range(first, len(database)) if database.ids[row] not in misfits]
+        return known.extended(database.entries(staying))
     return _without(database, np.isin(database.ids, list(misfits))) if misfits else database
 
 
 def _with_people(database: Database, log: Log) -> Database:
+    database = with_brains(database)
     log.notes += recognised(database.ids, named_people(database.persons), database.people)
     return database
 

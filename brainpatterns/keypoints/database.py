@@ -1,5 +1,6 @@
 """A cohort's keypoints with its table, as one file."""
 
+import bisect
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,35 +14,26 @@ from brainpatterns.cohort.people import named_people, people_codes, scans_of_peo
 from brainpatterns.cohort.table import Cohort
 from brainpatterns.errors import InputError
 from brainpatterns.io import storage
+from brainpatterns.io.atomic import real
+from brainpatterns.io.growing import can_grow
 from brainpatterns.io.output_file import Saved, check_target
 from brainpatterns.io.revision import Revisions
-from brainpatterns.io.storage import Arrays, arrays_of, nest, unnest
+from brainpatterns.io.storage import Arrays, Contents, nest, unnest
+from brainpatterns.keypoints.forest import Forest, as_one
 from brainpatterns.keypoints.lattice import Lattice
 from brainpatterns.keypoints.neighbours import Index, Points, geometry_weight
-from brainpatterns.keypoints.sift.compact import COMPACT, FAINT
+from brainpatterns.keypoints.parts import NO_KEYPOINTS, Part, fingerprint_of
+from brainpatterns.keypoints.signatures import Signer
 from brainpatterns.keypoints.space import KeySpace, points_in
 from brainpatterns.parallel.cache import cache_folder, digest, trim
-from brainpatterns.parallel.spool import Spool
 from brainpatterns.preprocess.quality import quality_row
 from brainpatterns.preprocess.recipe import Recipe
-from brainpatterns.preprocess.recognition import SIGNATURE_LENGTH, Brains, ThumbnailSignatures
+from brainpatterns.preprocess.recognition import Brains, brain_codes, surveyed
 from brainpatterns.preprocess.unseen import Unseen
 from brainpatterns.text import caseless, listing
 
 KIND = "KeypointKDE database"
-_TABLE = ("ids", "persons", "columns", "keeps_all_columns")
-_BY_SUBJECT = (
-    "sizes",
-    "weak",
-    "weak_sizes",
-    "thumbnails",
-    "acquisitions",
-    "cuts",
-    "qualities",
-    "copies",
-    "copy_sizes",
-)
-_NONE = np.empty(0, COMPACT)
+_WEIGHED_KEYPOINTS = 200_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,21 +56,8 @@ class Database:
         Whose each scan is by name, or "".
     keeps_all_columns
         Whether the tables that are added later bring their other columns too.
-    sizes, weak_sizes, copy_sizes
-        How many keypoints each subject has in `index`, in `weak`, and in `copies`: the weak keypoints of
-        their scan's copy by a simulated scanner, if one was made.
-    acquisitions
-        Each scan's voxel sizes, and whether it shows the head. NaN where unknown.
-    cuts
-        Each scan's `Unseen.cuts`.
-    qualities
-        Each scan's `quality_row`.
-    fingerprints
-        A hash of each subject's keypoints.
-    weight
-        Of geometry against appearance in the distance between keypoints.
-    known_brains
-        `same_brain`, if it has been worked out before.
+    parts
+        The keypoints of those who were built together, then of each addition.
     file
         The name of the file that it was read from, if it was.
     revisions
@@ -99,19 +78,7 @@ class Database:
     persons: list[str]
     columns: dict[str, list[str]]
     keeps_all_columns: bool
-    fingerprints: list[str]
-    index: Index
-    weight: float
-    sizes: np.ndarray
-    weak: np.ndarray
-    weak_sizes: np.ndarray
-    thumbnails: np.ndarray
-    acquisitions: np.ndarray
-    cuts: np.ndarray
-    qualities: np.ndarray
-    copies: np.ndarray
-    copy_sizes: np.ndarray
-    known_brains: np.ndarray | None = None
+    parts: tuple[Part, ...]
     file: str | None = None
     revisions: Revisions = field(default_factory=Revisions)
     removed: Mapping[str, bool] = field(default_factory=dict)
@@ -119,38 +86,26 @@ class Database:
 
     @classmethod
     def assemble(cls, space: KeySpace, entries: Iterable[Entry], keeps_all_columns: bool) -> "Database":
-        spools: dict[str, Spool] = defaultdict(Spool)
-        ids, persons, rows, fingerprints = [], [], [], []
-        for entry in entries:
-            points, weak = points_in(entry.measured), entry.measured.get("weak", _NONE)
-            copy = entry.measured.get("copy/weak", _NONE)
-            parts = {
-                "copies": copy,
-                "copy_sizes": np.array([len(copy)]),
-                "qualities": entry.measured.get("quality", quality_row({}))[None],
-                "sizes": np.array([len(points)]),
-                "weak": weak,
-                "weak_sizes": np.array([len(weak)]),
-                "thumbnails": entry.measured.get("thumbnail", np.empty(0, np.uint8)),
-                "acquisitions": entry.measured["acquisition"][None],
-                "cuts": entry.measured["cuts"][None],
-            }
-            for name, array in (nest("points", arrays_of(points)) | parts).items():
-                spools[name].append(array)
-            ids.append(entry.id)
-            persons.append(entry.person)
-            rows.append(entry.cells)
-            fingerprints.append(fingerprint_of(points))
-        if not ids:
+        database = cls(space, [], [], {}, keeps_all_columns, ()).extended(entries)
+        if not database.ids:
             raise InputError("That would leave the database with no subjects. Delete the file instead.")
-        arrays = {name: spool.joined() for name, spool in spools.items()}
-        arrays["thumbnails"] = arrays["thumbnails"].reshape(len(ids), len(parts["thumbnails"]))
-        index = Index.build(
-            points_in(arrays), np.repeat(np.arange(len(ids), dtype=np.int32), arrays["sizes"])
-        )
-        by_subject: dict[str, Any] = {name: arrays[name] for name in _BY_SUBJECT}
-        table = ids, persons, _as_columns(rows), keeps_all_columns
-        return cls(space, *table, fingerprints, index, geometry_weight(index.points), **by_subject)
+        return database
+
+    def extended(self, entries: Iterable[Entry]) -> "Database":
+        """A copy with these as a part of their own. No other part is read."""
+        ids, persons, rows = [*self.ids], [*self.persons], []
+
+        def measured() -> Iterator[Arrays]:
+            for entry in entries:
+                ids.append(entry.id)
+                persons.append(entry.person)
+                rows.append((1, {name: [cell] for name, cell in entry.cells.items()}))
+                yield entry.measured
+
+        if (part := Part.of(measured(), len(self))) is None:
+            return self
+        columns = _stacked([(len(self), self.columns), *rows])
+        return replace(self, ids=ids, persons=persons, columns=columns, parts=(*self.parts, part), file=None)
 
     def following(self, earlier: "Database") -> "Database":
         """As a changed copy of another, with what that knew of its file and its reference."""
@@ -160,14 +115,61 @@ class Database:
     def __len__(self) -> int:
         return len(self.ids)
 
+    def joined(self, name: str) -> np.ndarray:
+        """One of the parts' arrays, for all subjects."""
+        arrays = [part.arrays[name] for part in self.parts]
+        return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """How many keypoints each subject has in `index`."""
+        return self.joined("sizes")
+
+    @cached_property
+    def copy_sizes(self) -> np.ndarray:
+        """How many weak keypoints each scan's copy by a simulated scanner has, if one was made."""
+        return self.joined("copy_sizes")
+
+    @cached_property
+    def acquisitions(self) -> np.ndarray:
+        """Each scan's voxel sizes, and whether it shows the head. NaN where unknown."""
+        return self.joined("acquisitions")
+
+    @property
+    def thumbnails(self) -> np.ndarray:
+        return self.joined("thumbnails")
+
+    @cached_property
+    def fingerprints(self) -> list[str]:
+        return [fingerprint for part in self.parts for fingerprint in part.fingerprints]
+
     @property
     def keypoint_count(self) -> int:
-        return len(self.index.points) + int(np.count_nonzero(self.weak["channel"] // 2 <= FAINT))
+        return sum(part.keypoint_count for part in self.parts)
+
+    @cached_property
+    def index(self) -> Index | Forest:
+        return as_one([part.index for part in self.parts])
+
+    @cached_property
+    def weight(self) -> float:
+        """Of geometry against appearance in the distance between keypoints."""
+        if len(self.parts) == 1:
+            return self.parts[0].weight
+        points = self.index.points
+        rows = np.linspace(0, len(points) - 1, min(len(points), _WEIGHED_KEYPOINTS), dtype=np.int64)
+        return geometry_weight(points[rows])
+
+    def check(self) -> None:
+        """Raise InputError now if any of its file is damaged, not only when that array is needed."""
+        for part in self.parts:
+            dict(part.arrays)
 
     @cached_property
     def key(self) -> str:
         """A hash of the keypoints and who they belong to, but not of the labels."""
-        return digest(self.space.key, self.fingerprints, self.weak_sizes, self.copy_sizes, self.people)
+        sizes = self.joined("weak_sizes"), self.copy_sizes
+        return digest(self.space.key, self.fingerprints, *sizes, self.people)
 
     @cached_property
     def people(self) -> np.ndarray:
@@ -177,8 +179,11 @@ class Database:
 
     @cached_property
     def same_brain(self) -> np.ndarray:
-        if self.known_brains is not None:
-            return self.known_brains
+        built = self.parts[0].arrays
+        if len(self.parts) == 1 and "same_brain" in built:
+            return built["same_brain"]
+        if "closest" in self.parts[-1].arrays:
+            return brain_codes(self.joined("closest"), len(self), float(built["survey/least"]))
         return self.brains(by_thumbnail=self.space.from_scans).codes()
 
     def scans_of_brain(self, measured: Arrays, brains: Callable[[bool], Brains]) -> np.ndarray:
@@ -187,30 +192,22 @@ class Database:
         `brains` stands for the method of that name, which is slow enough for the caller to keep.
         """
         by_thumbnail = "thumbnail" in measured
-        signature = (
-            self._thumbnail_signatures.of(measured["thumbnail"])
-            if by_thumbnail
-            else self._signature(measured)
-        )
+        signature = self.signer(by_thumbnail).of(measured)
         same_keypoints = np.array(self.fingerprints) == fingerprint_of(points_in(measured))
         return brains(by_thumbnail).matches(signature) | same_keypoints
 
     def brains(self, by_thumbnail: bool) -> Brains:
         """Every subject's signature: from their thumbnail, or else from their keypoints."""
-        if by_thumbnail:
-            return self._thumbnail_signatures.brains()
-        return Brains.of(np.array([self._signature(self.measured(n)) for n in range(len(self))], np.float32))
+        return self.signer(by_thumbnail).brains(map(self.measured, range(len(self))))
+
+    def signer(self, by_thumbnail: bool) -> Signer:
+        return self._thumbnail_signer if by_thumbnail else Signer(self.space, self.plain_lattice.to_arrays())
 
     @cached_property
-    def _thumbnail_signatures(self) -> ThumbnailSignatures:
-        assert self.space.thumbnails is not None
-        return ThumbnailSignatures(self.space.thumbnails.mask, self.thumbnails)
-
-    def _signature(self, measured: Arrays) -> np.ndarray:
-        # Most features are zero, so wrapping them onto a shorter row loses little.
-        features = self.plain_lattice.features(self.space.compact(measured, with_weak=False))
-        padded = np.pad(features, (0, -len(features) % SIGNATURE_LENGTH))
-        return padded.reshape(-1, SIGNATURE_LENGTH).sum(axis=0)
+    def _thumbnail_signer(self) -> Signer:
+        places = map(self._place, range(len(self))[surveyed(len(self))])
+        mean = np.mean([part.arrays["thumbnails"][row] for part, row in places], axis=0)
+        return Signer(self.space, {"thumbnail": mean})
 
     @cached_property
     def plain_lattice(self) -> Lattice:
@@ -223,34 +220,22 @@ class Database:
         return Lattice.over(self.space.grid, compact_of, len(self))
 
     def points(self, subject: int) -> Points:
-        return self.index.points[self._rows_by_subject[subject]]
+        part, row = self._place(subject)
+        return part.points(row)
 
     def measured(self, subject: int) -> dict[str, np.ndarray]:
         """What is kept of `KeySpace.measure`'s arrays."""
-        arrays = nest("points", arrays_of(self.points(subject)))
-        arrays |= {"acquisition": self.acquisitions[subject], "cuts": self.cuts[subject]}
-        if not self.space.from_scans:
-            return arrays
-        weak_end, copy_end = self._ends[subject]
-        arrays |= {"thumbnail": self.thumbnails[subject], "quality": self.qualities[subject]}
-        if self.copy_sizes[subject]:
-            arrays["copy/weak"] = self.copies[copy_end - self.copy_sizes[subject] : copy_end]
-        return arrays | {"weak": self.weak[weak_end - self.weak_sizes[subject] : weak_end]}
+        part, row = self._place(subject)
+        return part.measured(row, self.space.from_scans)
+
+    def _place(self, subject: int) -> tuple[Part, int]:
+        part = self.parts[bisect.bisect(self.parts, subject, key=lambda part: part.first) - 1]
+        return part, subject - part.first
 
     def entries(self, subjects: Iterable[int]) -> Iterator[Entry]:
         for subject in subjects:
             cells = {name: column[subject] for name, column in self.columns.items()}
             yield Entry(self.ids[subject], self.persons[subject], cells, self.measured(subject))
-
-    @cached_property
-    def _rows_by_subject(self) -> list[np.ndarray]:
-        # NumPy sorts short integers in linear time.
-        narrow = self.index.subject.astype(np.min_scalar_type(len(self)))
-        return np.split(np.argsort(narrow, kind="stable"), np.cumsum(self.sizes)[:-1])
-
-    @cached_property
-    def _ends(self) -> np.ndarray:
-        return np.cumsum(np.c_[self.weak_sizes, self.copy_sizes], axis=0)
 
     @property
     def summary(self) -> str:
@@ -289,31 +274,61 @@ class Database:
         return [*notes, "Earlier models, results and copies stay too, as do other computers' caches."]
 
     def save(self, path: str | Path) -> None:
-        """Refuses if another run has changed the file since it was opened. See also `removal_notes`."""
-        manifest = {
-            name: getattr(self, name) for name in (*_TABLE, "fingerprints", "weight", "outside_reference")
-        }
-        index, by_subject = self.index, {name: getattr(self, name) for name in _BY_SUBJECT}
-        large = nest("points", arrays_of(index.points)) | {"subject": index.subject} | by_subject
-        small = {"leaves": index.leaves, "boxes": index.boxes, "same_brain": self.same_brain}
-        arrays = large | small | nest("reference", self.space.to_arrays())
+        """Refuses if another run has changed the file since it was opened. See also `removal_notes`.
+
+        If subjects have only been added since then, only they are written.
+        """
         check_target(path, Saved.DATABASE)
         with self.revisions.saving(path):
             # A cache entry does not say whose it is, and some mix many people, so all must go.
             still_cached = trim(0) if self.removed else 0
-            storage.save(path, KIND, manifest | {"space": self.space.to_json()}, arrays, large)
+            count, held = self.revisions.contents.get(real(path), (0, ""))
+            saved = count if can_grow(path) and held == self._digest_of_first(count) else 0
+            pieces = [self._contents(part) for part in self.parts[saved:]]
+            storage.save_pieces(path, KIND, pieces, append=saved > 0)
+            self._note_saved(path)
         if still_cached:
             raise InputError(
                 f"{path} is saved, but the cache could not be emptied, and may still describe those who were "
                 f"removed. Delete {cache_folder()}."
             )
 
+    def _note_saved(self, path: str | Path) -> None:
+        self.revisions.contents[real(path)] = len(self.parts), self._digest_of_first(len(self.parts))
+
+    def _digest_of_first(self, parts: int) -> str:
+        """Of all that the first parts put in a file, less the blanks in columns that later ones brought."""
+        table = self._table(slice(sum(map(len, self.parts[:parts]))))
+        table["columns"] = {name: cells for name, cells in table["columns"].items() if any(cells)}
+        return digest([part.token for part in self.parts[:parts]], table, self.keeps_all_columns)
+
+    def _table(self, rows: slice) -> dict[str, Any]:
+        return {
+            "ids": self.ids[rows],
+            "persons": self.persons[rows],
+            "columns": {name: cells[rows] for name, cells in self.columns.items()},
+            "outside_reference": sorted(self._outside_reference.intersection(self.ids[rows])),
+        }
+
+    @cached_property
+    def _outside_reference(self) -> set[str]:
+        return set(self.outside_reference)
+
+    def _contents(self, part: Part) -> Contents:
+        manifest = self._table(slice(part.first, part.first + len(part)))
+        manifest |= {name: getattr(part, name) for name in ("fingerprints", "weight", "keypoint_count")}
+        if part.first:
+            return Contents(manifest, part.arrays, part.arrays)
+        manifest |= {"keeps_all_columns": self.keeps_all_columns, "space": self.space.to_json()}
+        reference = nest("reference", self.space.to_arrays())
+        return Contents(manifest, {**part.arrays, **reference}, part.arrays.keys() - reference)
+
 
 def open_database(path: str | Path) -> Database:
-    """Open a database by mapping it into memory.
+    """Open a database. Each array is checked and mapped into memory when it is first needed.
 
-    Windows cannot replace a mapped file. The databases that `add_subjects` and `remove_subjects` return
-    are copies, so drop this one before saving them over it.
+    Windows cannot replace a mapped file. `remove_subjects` returns a copy, and so may `add_subjects`, so
+    drop this one before saving them over it.
 
     Examples
     --------
@@ -323,25 +338,31 @@ def open_database(path: str | Path) -> Database:
     """
     revisions = Revisions()
     revisions.note(path)
-    with storage.opened(path, KIND) as (manifest, arrays):
-        if manifest["format"] == 1:
-            manifest, arrays = _from_format_1(manifest, dict(arrays))
-        fields: dict[str, Any] = {name: arrays[name] for name in _BY_SUBJECT}
-        fields |= {name: manifest[name] for name in (*_TABLE, "fingerprints", "weight")}
-        fields["outside_reference"] = manifest.get("outside_reference", ())
-        space = KeySpace.from_stored(manifest["space"], unnest("reference", arrays))
-        index = Index(points_in(arrays), arrays["subject"], arrays["leaves"], arrays["boxes"])
-        return Database(
-            space,
-            index=index,
-            known_brains=arrays.get("same_brain"),
-            file=Path(path).name,
-            revisions=revisions,
-            **fields,
+    with storage.opened_pieces(path, KIND) as pieces:
+        manifests, parts, ids = [piece.manifest for piece in pieces], [], list[str]()
+        for own, piece in zip(manifests, pieces, strict=True):
+            arrays = _from_format_1(own, dict(piece)) if own["format"] == 1 else piece
+            parts.append(
+                Part(len(ids), own["fingerprints"], own["weight"], arrays, own.get("keypoint_count"))
+            )
+            ids += own["ids"]
+        database = Database(
+            KeySpace.from_stored(manifests[0]["space"], unnest("reference", pieces[0])),
+            ids,
+            [person for own in manifests for person in own["persons"]],
+            _stacked([(len(own["ids"]), own["columns"]) for own in manifests]),
+            manifests[0]["keeps_all_columns"],
+            tuple(parts),
+            Path(path).name,
+            revisions,
+            outside_reference=sorted(id_ for own in manifests for id_ in own.get("outside_reference", ())),
         )
+    database._note_saved(path)
+    return database
 
 
-def _from_format_1(manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> tuple[dict[str, Any], Arrays]:
+def _from_format_1(manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> Arrays:
+    """The manifest is brought up to date in place."""
     ids = manifest["ids"]
     manifest["space"]["recipe"] = Recipe(None, outdated=not manifest["space"]["key_kind"]).to_json()
     manifest |= {
@@ -351,18 +372,16 @@ def _from_format_1(manifest: dict[str, Any], arrays: dict[str, np.ndarray]) -> t
     renamed = {"weak": arrays.pop("extras"), "weak_sizes": arrays.pop("extra_sizes")}
     unknown = {"acquisitions": np.full((len(ids), 4), np.nan), "cuts": np.array([Unseen().cuts] * len(ids))}
     unknown |= {"qualities": np.array([quality_row({})] * len(ids)), "copy_sizes": np.zeros(len(ids), int)}
-    return manifest, arrays | renamed | unknown | {"copies": _NONE}
+    return arrays | renamed | unknown | {"copies": NO_KEYPOINTS}
 
 
-def fingerprint_of(points: Points) -> str:
-    return digest(np.sort(points.scale), points.descriptor.sum(axis=0, dtype=np.int64))[:16]
-
-
-def _as_columns(rows: Sequence[Mapping[str, str]]) -> dict[str, list[str]]:
-    """Rows from different tables may lack a column, or spell its heading in another letter case."""
+def _stacked(tables: Sequence[tuple[int, Mapping[str, list[str]]]]) -> dict[str, list[str]]:
+    """Tables, each with its length, may lack a column or spell its heading in another letter case."""
     headings: dict[str, str] = {}
-    columns: dict[str, list[str]] = defaultdict(lambda: [""] * len(rows))
-    for number, row in enumerate(rows):
-        for name, cell in row.items():
-            columns[headings.setdefault(caseless(name), name)][number] = cell
+    start, total = 0, sum(length for length, _ in tables)
+    columns: dict[str, list[str]] = defaultdict(lambda: [""] * total)
+    for length, table in tables:
+        for name, cells in table.items():
+            columns[headings.setdefault(caseless(name), name)][start : start + length] = cells
+        start += length
     return dict(columns)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from brainpatterns.errors import MisfitError
-from brainpatterns.io.storage import arrays_of
 from brainpatterns.keypoints.database import Database
+from brainpatterns.keypoints.forest import pooled
 from brainpatterns.keypoints.neighbours import Index, Points
 from brainpatterns.preprocess.measuring import evenly
 
@@ -29,8 +29,7 @@ class KeypointSample:
     @classmethod
     def of_members(cls, database: Database) -> "KeypointSample":
         subjects = np.array(evenly(len(database), _SAMPLED_SUBJECTS))
-        parts = [arrays_of(database.points(subject)) for subject in subjects]
-        points = Points(**{name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
+        points = pooled([database.points(subject) for subject in subjects])
         return cls(Index.build(points, np.repeat(subjects, database.sizes[subjects])))
 
     @classmethod

@@ -4,7 +4,7 @@ Folds are as personal as a fingerprint, and survive another session, alignment a
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
@@ -24,6 +24,8 @@ _SURVEYED = 200
 _ALIGNING_STEPS = 2
 _DAMPING = 0.7  # central differences understate the slopes of such fine detail
 _AT_ONCE = 1000
+
+PAIR = np.dtype([("scan", "<i4"), ("other", "<i4"), ("likeness", "<f4")])
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,46 +50,107 @@ class Brains:
 
     @classmethod
     def of(cls, signatures: np.ndarray, ignored: np.ndarray | None = None, least: float = 0.0) -> "Brains":
-        surveyed = signatures[:: -(-len(signatures) // _SURVEYED)]
-        directions = surveyed.mean(axis=0)[:, None] if ignored is None else ignored
+        some = signatures[surveyed(len(signatures))]
+        directions = some.mean(axis=0)[:, None] if ignored is None else ignored
         basis = np.linalg.qr(directions)[0].astype(np.float32)
-        spread = np.sqrt(np.mean((surveyed - surveyed @ basis @ basis.T) ** 2, axis=0))
+        spread = np.sqrt(np.mean((some - some @ basis @ basis.T) ** 2, axis=0))
         scale = 1 / (spread + 0.3 * spread.mean() + 1e-12)
-        centre = _tamed(surveyed, basis, scale).mean(axis=0)
-        parts = [_unit(_tamed(signatures[rows], basis, scale) - centre) for rows in _runs(len(signatures))]
-        return cls(basis, scale, centre, np.concatenate(parts), least)
+        centre = _tamed(some, basis, scale).mean(axis=0)
+        empty = cls(basis, scale, centre, np.empty(0), least)
+        parts = [empty.residuals_of(signatures[rows]) for rows in _runs(len(signatures))]
+        return replace(empty, residuals=np.concatenate(parts))
+
+    def residuals_of(self, signatures: np.ndarray) -> np.ndarray:
+        return _unit(_tamed(signatures, self.ignored, self.scale) - self.centre)
 
     def codes(self) -> np.ndarray:
         """A number for each member, shared by the scans of one brain."""
-        count = len(self.residuals)
-        needed, pairs, found = np.empty(count), [np.empty((2, 0), int)], [np.empty(0)]
+        return brain_codes(self.closest(), len(self.residuals), self.least)
+
+    def closest(self) -> np.ndarray:
+        """The pairs of each member with those who are most like them."""
+        count, pairs = len(self.residuals), [np.empty(0, PAIR)]
         for rows in _runs(count) if count >= _FEWEST_SCANS else ():
-            likeness = self._likeness(self.residuals[rows])
+            likeness = _fisher_z(self.residuals[rows] @ self.residuals.T)
             np.fill_diagonal(likeness[:, rows], -np.inf)
-            needed[rows] = self._needed(likeness)
-            first, second = np.nonzero(likeness > needed[rows, None])
-            pairs.append(np.array([first + rows.start, second]))
-            found.append(likeness[first, second])
-        first, second = np.hstack(pairs)
-        mutual = np.concatenate(found) > needed[second]
-        graph = coo_array((np.ones(mutual.sum()), (first[mutual], second[mutual])), shape=(count, count))
-        return connected_components(graph, directed=False)[1]
+            pairs.append(_closest(likeness, rows.start))
+        return np.concatenate(pairs)
 
     def matches(self, signature: np.ndarray) -> np.ndarray:
         """Which members are scans of this signature's brain."""
         if len(self.residuals) < _FEWEST_SCANS:
             return np.zeros(len(self.residuals), bool)
-        likeness = self._likeness(_unit(_tamed(signature[None], self.ignored, self.scale) - self.centre))
-        return likeness[0] > self._needed(likeness)[0]
+        likeness = _fisher_z(self.residuals_of(signature[None]) @ self.residuals.T)
+        return likeness[0] > _needed(_closest(likeness, 0)["likeness"].min(), self.least)
 
-    def _likeness(self, residuals: np.ndarray) -> np.ndarray:
-        return np.arctanh(np.clip(residuals @ self.residuals.T, -0.999, 0.999))
 
-    def _needed(self, likeness: np.ndarray) -> np.ndarray:
-        """For each row: well above its likeness to the closest scan that cannot be the same person's."""
-        rank = int(np.clip(len(self.residuals) // 4, 3, _MOST_SCANS_OF_ONE))
-        usual = np.maximum(np.partition(likeness, -rank, axis=1)[:, -rank], 0)
-        return np.maximum(usual + MARGIN, self.least)
+def brain_codes(pairs: np.ndarray, count: int, least: float) -> np.ndarray:
+    """A number for each of `count` scans, shared by those of one brain. `pairs` has each one's closest."""
+    needed = _needed(_usual(pairs, count), least)
+    same = pairs[pairs["likeness"] > np.maximum(needed[pairs["scan"]], needed[pairs["other"]])]
+    graph = coo_array((np.ones(len(same)), (same["scan"], same["other"])), shape=(count, count))
+    return connected_components(graph, directed=False)[1]
+
+
+def sketches_of(residuals: np.ndarray) -> np.ndarray:
+    """Their signs alone, 64 to a word. How many differ tells two scans' correlation to about 0.02."""
+    return np.packbits(np.pad(residuals > 0, ((0, 0), (0, -residuals.shape[1] % 64))), axis=1).view("<u8")
+
+
+def pairs_of_newcomers(sketches: np.ndarray, length: int, pairs: np.ndarray, first: int) -> np.ndarray:
+    """What the scans from `first` on add to the others' `pairs`, by sketches of `length` signs.
+
+    A newcomer also enters the closest of others, and so shows when a likeness is only a new scanner's.
+    """
+    usual, found = _usual(pairs, first), []
+    for scan in range(first, len(sketches)):
+        differing = np.bitwise_count(sketches ^ sketches[scan]).sum(axis=1)
+        likeness = _fisher_z(np.cos(np.pi * differing / length))
+        likeness[scan] = -np.inf
+        nearer = np.flatnonzero(likeness[:first] > usual)
+        found += [_closest(likeness[None], scan), _pairs(nearer, scan, likeness[nearer])]
+    return np.concatenate(found)
+
+
+def _fisher_z(correlation: np.ndarray) -> np.ndarray:
+    return np.arctanh(np.clip(correlation, -0.999, 0.999))
+
+
+def _rank(count: int) -> int:
+    """Of the closest scan that cannot be the same person's."""
+    return int(np.clip(count // 4, 3, _MOST_SCANS_OF_ONE))
+
+
+def _closest(likeness: np.ndarray, first: int) -> np.ndarray:
+    """`likeness` has a row for each scan from `first` on, and a column for every member."""
+    rank = _rank(likeness.shape[1])
+    rows, others = np.arange(len(likeness))[:, None], np.argpartition(likeness, -rank, axis=1)[:, -rank:]
+    return _pairs(first + rows, others, likeness[rows, others])
+
+
+def _pairs(scan: np.ndarray, other: np.ndarray | int, likeness: np.ndarray) -> np.ndarray:
+    pairs = np.empty(likeness.shape, PAIR)
+    pairs["scan"], pairs["other"], pairs["likeness"] = scan, other, likeness
+    return pairs.ravel()
+
+
+def _usual(pairs: np.ndarray, count: int) -> np.ndarray:
+    """Each scan's likeness to the one at `_rank` among its closest."""
+    if not len(pairs):
+        return np.zeros(count)
+    # By scan, then by falling likeness, which stays within ±4.
+    order = np.argsort(8.0 * pairs["scan"] - pairs["likeness"], kind="stable")
+    starts = np.searchsorted(pairs["scan"][order], np.arange(count))
+    return pairs["likeness"][order[starts + _rank(count) - 1]]
+
+
+def _needed(usual: np.ndarray, least: float) -> np.ndarray:
+    return np.maximum(np.maximum(usual, 0) + MARGIN, least)
+
+
+def surveyed(count: int) -> slice:
+    """The members who stand for the cohort."""
+    return slice(0, count, -(-count // _SURVEYED))
 
 
 def _tamed(signatures: np.ndarray, ignored: np.ndarray, scale: np.ndarray) -> np.ndarray:
@@ -115,10 +178,7 @@ class ThumbnailSignatures:
         self._ramps = np.vstack(
             [np.ones(self._places.shape[1]), self._places - self._places.mean(axis=1, keepdims=True)]
         )
-        mean, at = (
-            self._detail(thumbnails[:: -(-len(thumbnails) // _SURVEYED)].mean(axis=0)),
-            tuple(self._places),
-        )
+        mean, at = self._detail(thumbnails[surveyed(len(thumbnails))].mean(axis=0)), tuple(self._places)
         # What a small affine motion would do to the mean, then what shading or blur would.
         motions = [slope[at] * ramp for slope in np.gradient(mean) for ramp in self._ramps]
         self.ignored = np.column_stack([*motions, *(mean[at] * self._ramps), ndimage.laplace(mean)[at]])
