@@ -60,6 +60,7 @@ def remove(options: Namespace) -> Log:
 
 def info(options: Namespace) -> Log:
     database = open_database(options.database)
+    database.check()
     print(database.summary)
     print(f"Subjects: {listing(database.ids)}")
     for name, cells in database.columns.items():
