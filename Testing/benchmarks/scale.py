@@ -29,8 +29,12 @@ RANDOM = np.random.default_rng(0)
 
 
 def command(title, words, *paths):
-    """Print a command's time from a cold start, and the peak memory of all its processes together."""
-    line = [sys.executable, "-m", "brainpatterns", *words.split(), *map(str, paths)]
+    python(title, "-m", "brainpatterns", *words.split(), *paths)
+
+
+def python(title, *arguments):
+    """Print a program's time from a cold start, and the peak memory of all its processes together."""
+    line = [sys.executable, *map(str, arguments)]
     environment = os.environ | {"BRAINPATTERNS_CACHE": str(WORK / "cache")}
     start, peak = time.perf_counter(), 0
     with (WORK / "log").open("w") as log:

@@ -175,6 +175,14 @@ def test_a_reader_keeps_what_it_opened(saved):
     assert (set(mapped), set(second["mapped"]), set(second["packed"])) == ({0}, {1}, {1})
 
 
+@given(st.integers(0, 12), st.integers(0, 12), st.booleans())
+def test_rows_are_read_as_the_array_has_them(folder, first, count, mapped):
+    array, run = np.arange(30.0).reshape(10, 3), slice(first, first + count)
+    storage.save_pieces(folder / "rows", "thing", [storage.Contents({}, {"a": array}, ["a"] * mapped)])
+    with storage.opened_pieces(folder / "rows", "thing") as (only,):
+        np.testing.assert_array_equal(only.rows("a", run), array[run])
+
+
 def test_a_file_with_another_hard_link_does_not_grow_in_place(saved):
     assert growing.can_grow(saved)
     os.link(saved, saved.with_name("backup"))

@@ -89,6 +89,7 @@ class Piece(Mapping[str, np.ndarray]):
             entry.filename.removesuffix(".npy"): entry for entry in entries if entry.filename != _MANIFEST
         }
         self._checked: dict[str, np.ndarray] = {}
+        self._mapped_at: dict[str, int] = {}
 
     def __len__(self) -> int:
         return len(self._entries)
@@ -103,10 +104,20 @@ class Piece(Mapping[str, np.ndarray]):
         if name not in self._checked:
             entry = self._entries[name]
             with _reporting_damage(self._snapshot.path, self.manifest["kind"]):
-                self._checked[name] = self._read(entry)
+                self._checked[name] = self._read(name, entry)
         return self._checked[name]
 
-    def _read(self, entry: zipfile.ZipInfo) -> np.ndarray:
+    def rows(self, name: str, run: slice) -> np.ndarray:
+        """A copy of consecutive rows. Read through the mapping, they would stay in the process's memory."""
+        array = self[name]
+        if name not in self._mapped_at:
+            return array[run]
+        with _reporting_damage(self._snapshot.path, self.manifest["kind"]):
+            start = self._mapped_at[name] + int(run.start) * array.strides[0]
+            content = self._snapshot.read(start, array[run].nbytes)
+            return np.frombuffer(content, array.dtype).reshape(array[run].shape)
+
+    def _read(self, name: str, entry: zipfile.ZipInfo) -> np.ndarray:
         # Reading a member to its end makes zipfile compare the checksum, before anything in it is trusted.
         with self._zip.open(entry) as member:
             content = io.BytesIO(member.read(-1 if entry.compress_type else _AT_ONCE))
@@ -119,7 +130,7 @@ class Piece(Mapping[str, np.ndarray]):
         if entry.compress_type or 0 in shape:
             return np.frombuffer(content.read(), dtype).reshape(shape)
         name_and_extra = struct.unpack("<HH", self._snapshot.read(entry.header_offset + 26, 4))
-        start = entry.header_offset + 30 + sum(name_and_extra) + content.tell()
+        start = self._mapped_at[name] = entry.header_offset + 30 + sum(name_and_extra) + content.tell()
         return np.frombuffer(self._snapshot.mapped, dtype, math.prod(shape), start).reshape(shape)
 
 

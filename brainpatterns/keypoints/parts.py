@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from brainpatterns.io.storage import Arrays, arrays_of, nest
+from brainpatterns.io.storage import Arrays, Piece, arrays_of, nest
 from brainpatterns.keypoints.neighbours import Index, Points, geometry_weight
 from brainpatterns.keypoints.sift.compact import COMPACT, FAINT
 from brainpatterns.keypoints.space import points_in
@@ -86,8 +86,11 @@ class Part:
             return measured
         measured |= {"thumbnail": own["thumbnails"][row], "quality": own["qualities"][row]}
         if own["copy_sizes"][row]:
-            measured["copy/weak"] = own["copies"][self._run("copy_sizes", row)]
-        return measured | {"weak": own["weak"][self._run("weak_sizes", row)]}
+            measured["copy/weak"] = self._rows("copies", self._run("copy_sizes", row))
+        return measured | {"weak": self._rows("weak", self._run("weak_sizes", row))}
+
+    def _rows(self, name: str, run: slice) -> np.ndarray:
+        return self.arrays.rows(name, run) if isinstance(self.arrays, Piece) else self.arrays[name][run]
 
     def _run(self, sizes: str, row: int) -> slice:
         start = int(self.arrays[sizes][:row].sum())

@@ -14,6 +14,7 @@ SPREAD_FLOOR = 0.3  # of a block's mean spread, so that nearly constant features
 ASYMMETRY_SHARE = 1 / 6  # of a block's kernel that comes from the hemispheres' difference
 CHANGE_PENALTY = 0.5  # how loosely a simulated scanner's change is held to a score of 0
 _UNPENALISED = 1e4  # the prior variance of the intercept and the covariates' coefficients
+_ROWS_AT_ONCE = 64  # of a kernel, whose whole copies would take 200 MB each at 5,000 scans
 _SUM_AND_DIFFERENCE = np.array([[1, 1], [1, -1]], np.float32)
 
 
@@ -84,10 +85,9 @@ class Kernels:
 
         A regression on it is one that was also given each change, with a target of 0.
         """
-        changes = self.changes_of(known)
-        return self._products(shares, rows, known) - self._products(shares, rows, changes) @ self._spanned(
-            shares, known
-        )
+        kernel = self._products(shares, rows, known)
+        kernel -= self._products(shares, rows, self.changes_of(known)) @ self._spanned(shares, known)
+        return kernel
 
     def _spanned(self, shares: np.ndarray, known: np.ndarray) -> np.ndarray:
         changes = self.changes_of(known)
@@ -96,9 +96,11 @@ class Kernels:
 
     def _products(self, shares: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         mixture = np.zeros((len(rows), len(columns)))
-        for share, matrix in zip(shares, self.matrices, strict=True):
-            if share:
-                mixture += share * matrix[rows][:, columns]
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
+            run = slice(start, start + _ROWS_AT_ONCE)
+            for share, matrix in zip(shares, self.matrices, strict=True):
+                if share:
+                    mixture[run] += share * matrix[rows[run]].take(columns, axis=1)
         return mixture
 
     def weights(self, fits: Sequence[Dual]) -> list[np.ndarray]:
