@@ -166,6 +166,7 @@ def test_a_copy_that_stops_short_never_passes_for_an_earlier_file(saved):
 
 
 def test_a_reader_keeps_what_it_opened(saved):
+    storage.save_pieces(saved, "thing", [piece(0, 5000), piece(1, 5000)])
     with storage.opened_pieces(saved, "thing") as (first, second):
         mapped = first["mapped"]
     append(saved, 2)
@@ -177,7 +178,7 @@ def test_a_reader_keeps_what_it_opened(saved):
 
 @given(st.integers(0, 12), st.integers(0, 12), st.booleans())
 def test_rows_are_read_as_the_array_has_them(folder, first, count, mapped):
-    array, run = np.arange(30.0).reshape(10, 3), slice(first, first + count)
+    array, run = np.arange(3000.0).reshape(10, 300), slice(first, first + count)
     storage.save_pieces(folder / "rows", "thing", [storage.Contents({}, {"a": array}, ["a"] * mapped)])
     with storage.opened_pieces(folder / "rows", "thing") as (only,):
         np.testing.assert_array_equal(only.rows("a", run), array[run])

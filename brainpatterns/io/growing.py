@@ -110,7 +110,8 @@ class Snapshot:
     """A file as it was when opened, however it grows or is replaced later. One with no mark is one piece."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self._stream, self._lock = path, path.open("rb"), threading.Lock()
+        # On Windows, mapping a file moves its position, and a buffer would not notice.
+        self.path, self._stream, self._lock = path, path.open("rb", buffering=0), threading.Lock()
         self.close = weakref.finalize(self, self._stream.close)
         mark, size = Mark.read(self._stream), self._stream.seek(0, os.SEEK_END)
         self.start, self.end, self.pieces = (START, mark.end, mark.pieces) if mark else (0, size, 1)
@@ -124,7 +125,8 @@ class Snapshot:
 
     @cached_property
     def mapped(self) -> mmap.mmap:
-        return mmap.mmap(self._stream.fileno(), self.end, access=mmap.ACCESS_READ)
+        with self._lock:
+            return mmap.mmap(self._stream.fileno(), self.end, access=mmap.ACCESS_READ)
 
 
 class Head(io.RawIOBase):

@@ -10,7 +10,7 @@ import struct
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, TypeAlias
@@ -28,6 +28,7 @@ FORMAT_VERSION = 2
 _MANIFEST = "manifest.json"
 _MAX_INFLATED_BYTES = 2**31
 _AT_ONCE = 2**20
+_LEAST_MAPPED = 2**13  # bytes; a smaller array has been read by the time it is checked
 _DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
@@ -127,7 +128,7 @@ class Piece(Mapping[str, np.ndarray]):
         shape, _, dtype = np.lib.format.read_array_header_1_0(content)
         if dtype.hasobject:
             raise ValueError("it holds Python objects")
-        if entry.compress_type or 0 in shape:
+        if entry.compress_type or entry.file_size < _LEAST_MAPPED:
             return np.frombuffer(content.read(), dtype).reshape(shape)
         name_and_extra = struct.unpack("<HH", self._snapshot.read(entry.header_offset + 26, 4))
         start = self._mapped_at[name] = entry.header_offset + 30 + sum(name_and_extra) + content.tell()
@@ -150,19 +151,28 @@ def opened_pieces(path: str | Path, *kinds: str) -> Iterator[list[Piece]]:
     path, kind = Path(path), " or ".join(kinds)
     if not path.is_file():
         raise InputError(f"There is no {kind} at {path}. Check the name and the folder.")
-    with _reporting_damage(path, kind), ExitStack() as on_failure:
-        snapshot, pieces = Snapshot(path), list[Piece]()
-        on_failure.callback(snapshot.close)
-        # A ZIP is read from its end, and each ends where the next starts.
-        for _ in range(snapshot.pieces):
-            pieces.append(piece := Piece(snapshot, pieces[-1].start if pieces else snapshot.end))
-            _check_kind(path, kinds, piece.manifest)
-            if sorted(piece) != piece.manifest["arrays"]:
-                raise ValueError("some of its parts are missing")
-        if pieces[-1].start != snapshot.start:
-            raise ValueError("it does not start as it should")
-        yield pieces[::-1]
-        on_failure.pop_all()
+    with _reporting_damage(path, kind):
+        snapshot = Snapshot(path)
+        try:
+            yield _pieces(snapshot, kinds)
+        except BaseException:
+            snapshot.close()  # The error may be kept for long, and Windows cannot replace an open file.
+            raise
+
+
+def _pieces(snapshot: Snapshot, kinds: Collection[str]) -> list[Piece]:
+    pieces, end = [], snapshot.end
+    # A ZIP is read from its end, and each ends where the next starts.
+    for _ in range(snapshot.pieces):
+        piece = Piece(snapshot, end)
+        _check_kind(snapshot.path, kinds, piece.manifest)
+        if sorted(piece) != piece.manifest["arrays"]:
+            raise ValueError("some of its parts are missing")
+        pieces.append(piece)
+        end = piece.start
+    if end != snapshot.start:
+        raise ValueError("it does not start as it should")
+    return pieces[::-1]
 
 
 @contextmanager
