@@ -10,7 +10,7 @@ Usage: python Testing/benchmarks/growth.py DATA [scans] [keys] [hmax] [brains]
 import os
 import shutil
 import sys
-import time
+import timeit
 from dataclasses import replace
 from functools import partial
 from unittest.mock import patch
@@ -36,13 +36,9 @@ def row(title, seconds):
     print(f"| {title} | {seconds:.3f} s | |", flush=True)
 
 
-def quickest(work, turns=3):
-    times = []
-    for _ in range(turns):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
+def quickest(*works):
+    """Each one's best of five. They take turns, so that a busy spell slows them alike."""
+    return np.min([[timeit.timeit(work, number=1) for work in works] for _ in range(5)], axis=0)
 
 
 def jostled(array, most):
@@ -99,13 +95,12 @@ def grow(kind, people, newcomer):
             f"| {title}: the file, of {before / 1e6:,.0f} MB, grew by {(grown - before) / 1e6:.2f} MB | | |"
         )
     (WORK / f"db{MANY}").unlink()
-    models = {count: api.load_model(WORK / f"model{count}") for count in (FEW, MANY)}
-    for count, model in models.items():
-        title = f"Model of {count:,} {kind}, {(WORK / f'model{count}').stat().st_size / 1e6:.1f} MB"
-        command(
-            f"{title}: `keypoints predict`", f"keypoints predict model{count} --no-cache --out out", STRANGER
-        )
-        row(f"{title}: a scan, once loaded", quickest(partial(api.predict, model, STRANGER, run=ALONE)))
+    models = {count: WORK / f"model{count}" for count in (FEW, MANY)}
+    answers = [partial(api.predict, api.load_model(file), STRANGER, run=ALONE) for file in models.values()]
+    for (count, file), seconds in zip(models.items(), quickest(*answers), strict=True):
+        title = f"Model of {count:,} {kind}, {file.stat().st_size / 1e6:.1f} MB"
+        command(f"{title}: `keypoints predict`", "keypoints predict --no-cache --out out", file, STRANGER)
+        row(f"{title}: a scan, once loaded", seconds)
 
 
 def scans():
@@ -129,7 +124,7 @@ def keys():
         command(f"{title}: first query", query, STRANGER)
         command(f"{title}: later query", query, STRANGER)
         points, everyone = people.points(0), np.ones(len(opened), bool)
-        search = quickest(partial(neighbour_lists, opened, points, everyone, 1, local=True))
+        (search,) = quickest(partial(neighbour_lists, opened, points, everyone, 1, local=True))
         row(f"{title}: neighbours of one scan's keypoints", search)
         write_table(WORK / "one.csv", {"id": ["and another"], "file": [cohort.files[-2]]})
         command(f"{title}: `keypoints add` of one", f"keypoints add {name} one.csv")
