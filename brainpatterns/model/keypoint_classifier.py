@@ -75,7 +75,7 @@ class KeypointClassifier:
             self._sample.covariates,
             self.settings.method,
         )
-        self.accepted_covariates = self.covariates
+        self.accepted_covariates = self.covariates.with_actual(self.label)
         self.measurer, self.recipe, self.reference = (
             database.space,
             database.space.recipe,
