@@ -1,21 +1,18 @@
 """Gaussian blurs as banded matrix products, so that BLAS does the arithmetic."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided, sliding_window_view
 from scipy import ndimage
 
 from brainpatterns.keypoints.sift.footprint import Box, grown
-
-# The built-in `map`, or a thread pool's. Work is always cut the same way, so results never differ.
-Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
+from brainpatterns.keypoints.sift.threads import Mapper
 
 # Rows of the banded matrix per product. More would multiply mostly zeros, fewer would starve BLAS.
 _BLOCK = 16
-_CACHED_VOXELS = 1 << 16
+_CACHED_VOXELS = 1 << 18
 
 
 @lru_cache
@@ -33,30 +30,30 @@ def kernel_radius(sigmas: tuple[float, ...]) -> int:
     return sum(len(gaussian_kernel(sigma)) // 2 for sigma in sigmas)
 
 
-def blur(source: np.ndarray, sigmas: tuple[float, ...], boxes: Iterable[Box], mapper: Mapper) -> np.ndarray:
+def blur(
+    source: np.ndarray, sigmas: tuple[float, ...], boxes: Iterable[Box], result: np.ndarray, mapper: Mapper
+) -> None:
     """Blur a C-ordered float32 volume by each σ in turn, with zeros beyond the border.
 
-    `boxes` are slabs that hold every non-zero voxel of the result. Nothing else is computed.
+    `boxes` are slabs that hold every non-zero voxel of the result. Nothing else is written.
     """
     radius = kernel_radius(sigmas)
     across_planes, across_rows, along_rows = (_blur_matrix(sigmas, length) for length in source.shape)
-    result = np.zeros(source.shape, np.float32)
 
     def blur_slab(box: Box) -> None:
         planes, rows, columns = box
         slab = result[box]
-        once, twice = np.empty((2, *slab.shape), np.float32)
+        depth, height, width = slab.shape
+        # Stored row by row, which is the order in which the first blur writes.
+        once, twice = np.empty((2, height, depth, width), np.float32).swapaxes(1, 2)
         near = grown(planes, radius)
         np.matmul(
             across_planes[planes, near], source[near, rows, columns].swapaxes(0, 1), out=once.swapaxes(0, 1)
         )
-        for outputs, inputs, weights in _band(across_rows[rows, rows], radius):
-            np.matmul(weights, once[:, inputs], out=twice[:, outputs])
-        for outputs, inputs, weights in _band(along_rows[columns, columns], radius):
-            np.matmul(twice[..., inputs], weights.T, out=slab[..., outputs])
+        _multiply_band(across_rows[rows, rows], radius, once, twice)
+        _multiply_band(along_rows[columns, columns], radius, twice.swapaxes(1, 2), slab.swapaxes(1, 2))
 
     list(mapper(blur_slab, boxes))
-    return result
 
 
 def blur_around(source: np.ndarray, sigmas: tuple[float, ...], voxels: np.ndarray) -> np.ndarray:
@@ -96,9 +93,26 @@ def _blur_matrix(sigmas: tuple[float, ...], length: int) -> np.ndarray:
     return matrix.astype(np.float32)
 
 
-def _band(matrix: np.ndarray, radius: int) -> Iterator[tuple[slice, slice, np.ndarray]]:
-    """The non-zero band of a blur matrix, as (outputs, inputs, weights) for each block of outputs."""
+def _multiply_band(matrix: np.ndarray, radius: int, source: np.ndarray, out: np.ndarray) -> None:
+    """`matrix @ source` for a stack of planes, without the zeros beyond a blur matrix's band.
+
+    Away from its ends the band repeats, so one call does all the blocks there. A call for each would
+    leave the threads queueing for Python's lock.
+    """
+    inner = range(-(-radius // _BLOCK) * _BLOCK, len(matrix) - radius - _BLOCK + 1, _BLOCK)
     for start in range(0, len(matrix), _BLOCK):
-        outputs = slice(start, start + _BLOCK)
-        inputs = grown(outputs, radius)
-        yield outputs, inputs, matrix[outputs, inputs]
+        if start not in inner:
+            outputs = slice(start, start + _BLOCK)
+            inputs = grown(outputs, radius)
+            np.matmul(matrix[outputs, inputs], source[:, inputs], out=out[:, outputs])
+    if inner:
+        first, window = inner[0] - radius, _BLOCK + 2 * radius
+        (depth, _, width), (plane, row, column) = source.shape, source.strides
+        np.matmul(
+            matrix[inner[0] : inner[0] + _BLOCK, first : first + window],
+            as_strided(
+                source[:, first:], (depth, len(inner), window, width), (plane, _BLOCK * row, row, column)
+            ),
+            # Splitting an axis never copies.
+            out=out[:, inner[0] : inner[-1] + _BLOCK].reshape(depth, len(inner), _BLOCK, width),
+        )

@@ -1,17 +1,23 @@
 """Extrema of the difference of Gaussians, in space and scale."""
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from brainpatterns.keypoints.sift.blur import Mapper
 from brainpatterns.keypoints.sift.footprint import Box, grown
 from brainpatterns.keypoints.sift.scale_space import SIGMAS, Octave, blocks_around
 
 # BLAS rounds differently from one place to the next, so a flat region that is not zero has extrema
 # a few float32 steps high. This is no contrast threshold: real keypoints are far above it.
 _ROUNDING = 2e-6
+
+
+class Candidates(NamedTuple):
+    """Extrema in space at one level of an octave, with the 3×3×3 block of D around each."""
+
+    level: int
+    voxels: np.ndarray
+    around: np.ndarray
 
 
 class Extrema(NamedTuple):
@@ -32,17 +38,15 @@ def least_clearance(level: int) -> int:
     return int(clearance(SIGMAS[level - 1] + SIGMAS[level])) - 1
 
 
-def find_candidates(octave: Octave, level: int, mapper: Mapper) -> np.ndarray:
-    """The voxels at which D at this level is a strict extremum over its 26 neighbours in space."""
-    slabs = octave.slabs(level + 1, least_clearance(level))
-    return np.concatenate([np.empty((0, 3), int), *mapper(partial(_search_slab, octave, level), slabs)])
-
-
-def _search_slab(octave: Octave, level: int, box: Box) -> np.ndarray:
-    rimmed = tuple(grown(span, 1) for span in box)
+def find_candidates(octave: Octave, level: int, slab: Box) -> Candidates:
+    """The voxels of a slab at which D at this level is a strict extremum over its 26 neighbours in space."""
+    planes, rows, columns = slab
+    # Whole rows lie together in memory, which saves more than their empty ends cost.
+    rimmed = grown(planes, 1), grown(rows, 1)
     blurred = octave.levels[level][rimmed]
-    difference = blurred - octave.levels[level + 1][rimmed]
-    return spatial_extrema(blurred, difference)[0] + [span.start for span in rimmed]
+    voxels, around = spatial_extrema(blurred, blurred - octave.levels[level + 1][rimmed])
+    inside = (voxels[:, 2] >= columns.start) & (voxels[:, 2] < columns.stop)
+    return Candidates(level, voxels[inside] + (rimmed[0].start, rimmed[1].start, 0), around[inside])
 
 
 def spatial_extrema(blurred: np.ndarray, difference: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

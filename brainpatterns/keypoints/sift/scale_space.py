@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from brainpatterns.keypoints.sift.blur import Mapper, blur, blur_around, kernel_radius
+from brainpatterns.keypoints.sift.blur import blur, blur_around, kernel_radius
 from brainpatterns.keypoints.sift.footprint import Box, Footprint
+from brainpatterns.keypoints.sift.threads import Mapper
 
 INPUT_SIGMA = 0.5
 SIGMAS = 1.6 * 2 ** (np.arange(6) / 3)
@@ -15,7 +16,8 @@ KEYPOINT_LEVELS = (1, 2, 3)
 _FIRST_BLUR = float(np.sqrt(SIGMAS[0] ** 2 - INPUT_SIGMA**2))
 _INCREMENTS = tuple(np.sqrt(np.diff(SIGMAS**2)).tolist())
 _BLOCK = np.moveaxis(np.indices((3, 3, 3)) - 1, 0, -1)
-_HALVED_PLANES = 4
+# Planes that are worked on together: few enough to stay in the processor's cache from step to step.
+_SLAB = 8
 
 
 class Octave:
@@ -37,13 +39,15 @@ class Octave:
         self._footprint = Footprint(source)
         # The blurs that lead to each level from the one before it. Later octaves start at G₀.
         self._blurs = [(_FIRST_BLUR,) if step == 1 else (), *((sigma,) for sigma in _INCREMENTS)]
-        self.levels = {1: blur(source, self._blurs[0] + self._blurs[1], self.slabs(1), mapper)}
+        # One allocation, since the system supplies a large one in far fewer pages.
+        self.levels = dict(enumerate(np.zeros((4, *self.shape), np.float32), 1))
+        blur(source, self._blurs[0] + self._blurs[1], self.slabs(1), self.levels[1], mapper)
         for level in (2, 3, 4):
-            self.levels[level] = blur(self.levels[level - 1], self._blurs[level], self.slabs(level), mapper)
+            blur(self.levels[level - 1], self._blurs[level], self.slabs(level), self.levels[level], mapper)
 
-    def slabs(self, level: int, margin: int = 0) -> Iterator[Box]:
+    def slabs(self, level: int, thickness: int = _SLAB, margin: int = 0) -> Iterator[Box]:
         """Boxes that hold all of this level's non-zero voxels, but for a margin at the border."""
-        return self._footprint.slabs(sum(map(kernel_radius, self._blurs[: level + 1])), margin)
+        return self._footprint.slabs(sum(map(kernel_radius, self._blurs[: level + 1])), thickness, margin)
 
     def differences_around(self, level: int, voxels: np.ndarray) -> np.ndarray:
         """The 3×3×3 block of D at this level around each voxel."""
@@ -55,12 +59,12 @@ class Octave:
         depth, height, width = result.shape
 
         def halve_slab(start: int) -> None:
-            slab = self.levels[3][2 * start : 2 * min(start + _HALVED_PLANES, depth), : 2 * height]
+            slab = self.levels[3][2 * start : 2 * min(start + _SLAB, depth), : 2 * height]
             slab = slab[0::2] + slab[1::2]
             slab = slab[:, 0::2] + slab[:, 1::2]
-            result[start : start + _HALVED_PLANES] = (slab[..., : 2 * width : 2] + slab[..., 1::2]) / 8
+            result[start : start + _SLAB] = (slab[..., : 2 * width : 2] + slab[..., 1::2]) / 8
 
-        list(mapper(halve_slab, range(0, depth, _HALVED_PLANES)))
+        list(mapper(halve_slab, range(0, depth, _SLAB)))
         return result
 
     def _around(self, level: int, voxels: np.ndarray) -> np.ndarray:
