@@ -6,13 +6,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import ndimage
 from scipy.spatial import KDTree
 
 from brainpatterns.errors import InputError
 from brainpatterns.geometry.volume import Volume
 from brainpatterns.keypoints.keyfile import read_key_file
+from brainpatterns.keypoints.sift import extraction
+from brainpatterns.keypoints.sift.blur import blur, kernel_radius
 from brainpatterns.keypoints.sift.extraction import extract_all, extract_keypoints
+from brainpatterns.keypoints.sift.footprint import Footprint
 from brainpatterns.keypoints.sift.points import Keypoints
 
 SIGMAS = 1.6 * 2 ** (np.arange(6) / 3)
@@ -135,6 +140,33 @@ def test_agrees_with_the_literal_method(make):
     expected = plain_keypoints(make())
     assert expected.scale.max() > 2 * SIGMAS[4], "the second octave should take part"
     assert_agree(extract_with_edges(make()), expected)
+
+
+@given(
+    st.integers(0, 999),
+    st.tuples(st.integers(1, 20), st.integers(1, 90), st.integers(1, 90)),
+    st.lists(st.sampled_from([1.2, 1.9, 3.1, 6.0]), min_size=1, max_size=2),
+    st.integers(1, 9),
+)
+def test_blurs_agree_with_convolution_wherever_the_voxels_are(seed, shape, sigmas, thickness):
+    random, source = np.random.default_rng(seed), np.zeros(shape, np.float32)
+    box = tuple(slice(random.integers(n // 3 + 1), n - random.integers(n // 3 + 1)) for n in shape)
+    source[box] = random.random(source[box].shape)
+    result, expected = np.zeros_like(source), source.astype(float)
+    blur(source, tuple(sigmas), Footprint(source).slabs(kernel_radius(tuple(sigmas)), thickness), result, map)
+    for sigma in sigmas:
+        expected = plain_blur(expected, sigma)
+    np.testing.assert_allclose(result, expected, atol=1e-6)
+
+
+def test_the_size_of_tasks_changes_nothing_but_rounding(monkeypatch):
+    volume = Volume(blobs(), np.eye(4))
+    expected, expected_faint = extract_all(volume)
+    monkeypatch.setattr(extraction, "_TASK_PLANES", 5)
+    monkeypatch.setattr(extraction, "_BATCH", 2)
+    found, faint = extract_all(volume)
+    assert_agree(found, expected)
+    np.testing.assert_array_equal(faint, expected_faint)
 
 
 def test_the_edge_ratio_drops_elongated_keypoints():

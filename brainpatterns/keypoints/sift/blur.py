@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import as_strided, sliding_window_view
 from scipy import ndimage
 
 from brainpatterns.keypoints.sift.footprint import Box, grown
-from brainpatterns.keypoints.sift.threads import Mapper
+from brainpatterns.keypoints.threads import Mapper
 
 # Rows of the banded matrix per product. More would multiply mostly zeros, fewer would starve BLAS.
 _BLOCK = 16

@@ -20,7 +20,7 @@ from brainpatterns.keypoints.sift.detection import (
 from brainpatterns.keypoints.sift.footprint import Box
 from brainpatterns.keypoints.sift.points import Keypoints, voxel_size
 from brainpatterns.keypoints.sift.scale_space import KEYPOINT_LEVELS, SIGMAS, Octave
-from brainpatterns.keypoints.sift.threads import Mapper, mapping_on
+from brainpatterns.keypoints.threads import Mapper, mapping_on
 
 # Enough to outweigh Python's overhead, yet several tasks for each thread.
 _TASK_PLANES = 48

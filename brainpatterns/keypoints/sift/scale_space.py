@@ -6,7 +6,7 @@ import numpy as np
 
 from brainpatterns.keypoints.sift.blur import blur, blur_around, kernel_radius
 from brainpatterns.keypoints.sift.footprint import Box, Footprint
-from brainpatterns.keypoints.sift.threads import Mapper
+from brainpatterns.keypoints.threads import Mapper
 
 INPUT_SIGMA = 0.5
 SIGMAS = 1.6 * 2 ** (np.arange(6) / 3)
