@@ -4,21 +4,28 @@ The distance is equation 2.17 in the units of its appearance term:
 
     d² = ‖aᵢ − aⱼ‖² + weight · ‖xᵢ − xⱼ‖² / (σᵢ σⱼ)
 
-A local search considers only keypoints of the same polarity within `LOCAL_MM`.
+A local search considers only keypoints of the same polarity within `LOCAL_MM`, in the leaves
+around each query. A search with no limit reads what a `Sieve` lets through.
 """
 
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
-from brainpatterns.keypoints.sift.points import DESCRIPTOR_LENGTH
+from brainpatterns.keypoints.boxes import k_d_leaves, squared_gaps
+from brainpatterns.keypoints.distance import centred, keypoint_geometry, query_geometry, terms_of
+from brainpatterns.keypoints.shortlist import Hits, Shortlist
+from brainpatterns.keypoints.sieve import Cell, Sieve
+from brainpatterns.keypoints.threads import Mapper, mapping_on
 
 NEIGHBOURS = 100
 LOCAL_MM = 20.0
 _LEAF = 4096  # smaller leaves rule out more, but then Python's overhead and its lock dominate
-_WIDTH = DESCRIPTOR_LENGTH + 5
+_TASK_CELLS = 4
+_ROUND_CELLS = 128  # the most between one tightening of the bounds and the next
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,21 +62,21 @@ class Index:
 
     @classmethod
     def build(cls, points: Points, subject: np.ndarray) -> "Index":
-        waiting = [rows for flag in (True, False) if len(rows := np.flatnonzero(points.is_maximum == flag))]
-        columns = np.ascontiguousarray(points.position.T)
-        leaves, boxes = [], []
-        while waiting:
-            rows = waiting.pop()
-            position = columns.take(rows, axis=1)
-            box = position.min(axis=1), position.max(axis=1)
-            if len(rows) <= _LEAF:
-                leaves.append(np.sort(rows))
-                boxes.append(box)
-            else:
-                order = np.argpartition(position[(box[1] - box[0]).argmax()], len(rows) // 2)
-                waiting += [rows[order[len(rows) // 2 :]], rows[order[: len(rows) // 2]]]
+        polarities = [np.flatnonzero(points.is_maximum == flag) for flag in (True, False)]
+        leaves, boxes = k_d_leaves(np.ascontiguousarray(points.position.T), polarities, _LEAF)
         order = np.concatenate(leaves)
-        return cls(points[order], subject[order], np.cumsum([0, *map(len, leaves)]), np.array(boxes))
+        return cls(points[order], subject[order], np.cumsum([0, *map(len, leaves)]), boxes)
+
+    @cached_property
+    def origin(self) -> np.ndarray:
+        """Measuring from the middle keeps the expanded square accurate in float32."""
+        return self.boxes.mean(axis=(0, 1))
+
+    @cached_property
+    def sieve(self) -> Sieve:
+        """Made for the first search that is not local, at about 180 bytes a keypoint."""
+        points = self.points
+        return Sieve.build(points.descriptor, keypoint_geometry(points.position, points.scale, self.origin))
 
     def search(
         self,
@@ -86,14 +93,19 @@ class Index:
         `eligible` says for each subject whether their keypoints count.
         """
         found = np.full((len(queries), count), -1)
-
-        def search_part(part: np.ndarray) -> None:
-            found[part] = _Search(self, queries[part], weight, count, local, eligible).run()
-
-        # Each part is of one polarity, so in a local search no two threads read the same leaf.
+        # Each part is of one polarity, so no two threads read the same leaf.
         parts = [part for flag in (False, True) if len(part := np.flatnonzero(queries.is_maximum == flag))]
-        with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
-            list(pool.map(search_part, parts))
+        if not parts:
+            return found
+        searches = [_Search(self, queries[part], weight, count, eligible) for part in parts]
+        order = np.concatenate(parts)
+        with mapping_on(threads) as mapper:
+            if local:
+                found[order] = np.concatenate(list(mapper(_Search.nearby, searches)))
+            else:
+                bounds = np.concatenate(list(mapper(_Search.home_bounds, searches)))
+                search = _Search(self, queries[order], weight, count, eligible)
+                found[order] = search.everywhere(bounds, mapper)
         return found
 
 
@@ -108,105 +120,119 @@ def geometry_weight(points: Points) -> float:
 
 
 class _Search:
-    """A search for queries of one polarity. Distances come from one matrix product per leaf."""
+    """Distances come from one matrix product a leaf or cell, with the queries that it may matter to."""
 
     def __init__(
-        self,
-        index: Index,
-        queries: Points,
-        weight: float,
-        count: int,
-        local: bool,
-        eligible: np.ndarray | None,
+        self, index: Index, queries: Points, weight: float, count: int, eligible: np.ndarray | None
     ) -> None:
-        self._index, self._queries, self._count, self._local, self._eligible = (
-            index,
-            queries,
-            count,
-            local,
-            eligible,
-        )
-        # Measuring from the middle keeps the expanded square accurate in float32.
-        self._origin = index.boxes.mean(axis=(0, 1))
-        x, pull = queries.position - self._origin, (weight / queries.scale)[:, None]
-        squares = (x**2).sum(axis=1, keepdims=True)
-        # Every descriptor has the same length, so only the products matter. Centred ranks keep them small.
-        ranks = queries.descriptor - np.float32(31.5)
-        self._left = np.hstack([-2 * ranks, -2 * pull * x, pull * squares, pull]).astype(np.float32)
-        self._buffer = np.empty((np.diff(index.leaves).max(), _WIDTH), np.float32)
-        self._bound = np.full(len(queries), np.inf, np.float32)
-        self._found = [(np.empty(0, int), np.empty(0, int), np.empty(0, np.float32))]
+        self._index, self._queries, self._count, self._eligible = index, queries, count, eligible
+        self._geometry = query_geometry(queries.position, queries.scale, index.origin, weight)
+        self._terms = terms_of(-2 * centred(queries.descriptor), self._geometry)
+        self._shortlist = Shortlist(len(queries), count)
 
-    def run(self) -> np.ndarray:
-        index = self._index
-        alike = index.points.is_maximum[index.leaves[:-1]] == self._queries.is_maximum[0]
-        leaves = np.flatnonzero(alike | (not self._local))
-        if len(leaves):
-            gaps = self._gaps(leaves)
-            # A query's own leaf goes first, to give a bound that rules out nearly all of the others' rows.
-            home = np.where(alike[leaves, None], gaps, np.inf).argmin(axis=0)
-            near = gaps <= (LOCAL_MM**2 if self._local else np.inf)
-            for number in np.unique(home).tolist():
-                self._visit(leaves[number], np.flatnonzero(home == number), first=True)
-            near[home, np.arange(len(home))] = False
-            waiting = 0
-            for number in np.flatnonzero(near.any(axis=1)):
-                waiting += self._visit(leaves[number], np.flatnonzero(near[number]), first=False)
-                if waiting > 2 * self._count * len(self._queries):
-                    waiting = 0
-                    self._keep_best()
-        query, row, rank = self._keep_best()
-        result = np.full((len(self._queries), self._count), -1)
-        result[query, rank] = row
-        return result
+    def nearby(self) -> np.ndarray:
+        """The local search, for queries of one polarity."""
+        leaves, gaps = self._alike_leaves()
+        near = gaps <= LOCAL_MM**2
+        # A query's own leaf goes first, to give a bound that rules out nearly all of the others' rows.
+        for number, queries in _homes(gaps):
+            self._shortlist.start(self._local_hits(leaves[number], queries, first=True))
+            near[number, queries] = False
+        for number in np.flatnonzero(near.any(axis=1)).tolist():
+            self._shortlist.add(self._local_hits(leaves[number], np.flatnonzero(near[number]), first=False))
+        return self._shortlist.rows()
 
-    def _gaps(self, leaves: np.ndarray) -> np.ndarray:
-        """The squared distance from each leaf's box to each query."""
-        gaps = np.zeros((len(leaves), len(self._queries)), np.float32)
-        for x, (low, high) in zip(self._queries.position.T, self._index.boxes[leaves].T, strict=True):
-            gaps += (np.clip(x, low[:, None], high[:, None]) - x) ** 2
-        return gaps
+    def home_bounds(self) -> np.ndarray:
+        """For queries of one polarity, the bound that their own leaves give to a search with no limit."""
+        leaves, gaps = self._alike_leaves()
+        for number, queries in _homes(gaps):
+            self._bound_by(queries, self._leaf_distances(leaves[number], queries)[2])
+        return self._shortlist.bounds
 
-    def _visit(self, leaf: int, queries: np.ndarray, first: bool) -> int:
-        """Collect the leaf's rows that are within the queries' bounds, and return how many."""
-        start, stop = self._index.leaves[leaf : leaf + 2]
-        rows = np.arange(start, stop)
-        points = self._index.points[start:stop]
+    def everywhere(self, bounds: np.ndarray, mapper: Mapper) -> np.ndarray:
+        """The search with no limit. Bounds change only between rounds, so threads change nothing."""
+        sieve, shortlist = self._index.sieve, self._shortlist
+        outlines = sieve.query_terms(self._queries.descriptor, self._geometry)
+        # The sieve's products, and a second product of the same pair, round differently.
+        rounding = sieve.rounding(self._geometry)
+        shortlist.bounds[:] = bounds + rounding
+
+        def visit(cells: slice) -> list[Hits]:
+            loose = shortlist.bounds + rounding
+            pairs = zip(sieve.cells[cells], sieve.box_distances(cells, outlines), strict=True)
+            return [self._cell_hits(cell, outlines, loose, box_distances) for cell, box_distances in pairs]
+
+        for tasks in _rounds(len(sieve.cells)):
+            shortlist.add(*chain.from_iterable(mapper(visit, tasks)))
+        return shortlist.rows()
+
+    def _cell_hits(
+        self, cell: Cell, outlines: np.ndarray, loose: np.ndarray, box_distances: np.ndarray
+    ) -> Hits:
         if self._eligible is not None:
-            eligible = self._eligible[self._index.subject[start:stop]]
-            rows, points = rows[eligible], points[eligible]
-        right = self._buffer[: len(rows)]
-        right[:, :DESCRIPTOR_LENGTH] = points.descriptor
-        columns = np.ascontiguousarray(points.position.T)
-        x = columns - self._origin[:, None]
-        geometry = np.vstack([x, np.ones(len(rows), np.float32), (x * x).sum(axis=0)]) / points.scale
-        right[:, DESCRIPTOR_LENGTH:] = geometry.T
-        distances = self._left[queries] @ right.T
-        position = self._queries.position[queries]
-        if first and len(rows) >= self._count:
-            inside = distances
-            if self._local:
-                apart = sum((position[:, axis, None] - columns[axis]) ** 2 for axis in range(3))
-                inside = np.where(apart <= LOCAL_MM**2, distances, np.inf)
-            self._bound[queries] = np.partition(inside, self._count - 1, axis=1)[:, self._count - 1]
-        hits = np.flatnonzero(distances <= self._bound[queries, None])
-        query, column = np.divmod(hits, max(len(rows), 1))
-        if self._local:
-            offsets = position.take(query, axis=0) - points.position.take(column, axis=0)
-            close = sum(offsets[:, axis] ** 2 for axis in range(3)) <= LOCAL_MM**2
-            hits, query, column = hits[close], query[close], column[close]
-        self._found.append((queries[query], rows[column], distances.take(hits)))
-        return len(hits)
+            cell = cell.only(self._eligible[self._index.subject[cell.rows]])
+        queries = cell.sift(outlines, loose, box_distances)
+        distances = self._distances(queries, cell.descriptor, cell.geometry)
+        # Few of them have any hit, and a minimum finds those faster than a comparison.
+        some = distances.min(axis=1, initial=np.inf) <= self._shortlist.bounds[queries]
+        query, column, distance = self._within_bounds(queries[some], distances[some])
+        return Hits(query, cell.rows[column], distance)
 
-    def _keep_best(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Keep each query's nearest so far and tighten its bound. Returns their query, row and rank."""
-        query, row, distance = map(np.concatenate, zip(*self._found, strict=True))
-        order = np.argsort(query * 2.0**26 + distance)
-        counts = np.bincount(query, minlength=len(self._queries))
-        rank = np.arange(len(order)) - np.repeat(np.cumsum(counts) - counts, counts)
-        order, rank = order[rank < self._count], rank[rank < self._count]
-        query, row, distance = query[order], row[order], distance[order]
-        last = rank == self._count - 1
-        self._bound[query[last]] = distance[last]
-        self._found = [(query, row, distance)]
-        return query, row, rank
+    def _alike_leaves(self) -> tuple[np.ndarray, np.ndarray]:
+        """The leaves of the queries' polarity, and the squared distance from each to each query."""
+        index = self._index
+        leaves = np.flatnonzero(index.points.is_maximum[index.leaves[:-1]] == self._queries.is_maximum[0])
+        return leaves, squared_gaps(index.boxes[leaves], self._queries.position)
+
+    def _local_hits(self, leaf: int, queries: np.ndarray, first: bool) -> Hits:
+        rows, points, distances = self._leaf_distances(leaf, queries)
+        position = self._queries.position
+        if first:
+            columns = np.ascontiguousarray(points.position.T)
+            apart = sum((position[queries, axis, None] - columns[axis]) ** 2 for axis in range(3))
+            self._bound_by(queries, np.where(apart <= LOCAL_MM**2, distances, np.inf))
+        query, column, distance = self._within_bounds(queries, distances)
+        offsets = position.take(query, axis=0) - points.position.take(column, axis=0)
+        close = np.flatnonzero(sum(offsets[:, axis] ** 2 for axis in range(3)) <= LOCAL_MM**2)
+        return Hits(query[close], rows[column[close]], distance[close])
+
+    def _leaf_distances(self, leaf: int, queries: np.ndarray) -> tuple[np.ndarray, Points, np.ndarray]:
+        """The leaf's eligible rows, their keypoints, and their distances from the queries."""
+        span = slice(*self._index.leaves[leaf : leaf + 2])
+        keep = slice(None) if self._eligible is None else self._eligible[self._index.subject[span]]
+        points = self._index.points[span][keep]
+        geometry = keypoint_geometry(points.position, points.scale, self._index.origin)
+        rows = np.arange(span.start, span.stop)[keep]
+        return rows, points, self._distances(queries, points.descriptor, geometry)
+
+    def _distances(self, queries: np.ndarray, descriptor: np.ndarray, geometry: np.ndarray) -> np.ndarray:
+        return self._terms.take(queries, axis=0) @ terms_of(descriptor, geometry).T
+
+    def _bound_by(self, queries: np.ndarray, distances: np.ndarray) -> None:
+        if distances.shape[1] >= self._count:
+            last = self._count - 1
+            self._shortlist.bounds[queries] = np.partition(distances, last, axis=1)[:, last]
+
+    def _within_bounds(self, queries: np.ndarray, distances: np.ndarray) -> Hits:
+        """Their `row` is the column of `distances`."""
+        hits = np.flatnonzero(distances <= self._shortlist.bounds[queries, None])
+        width = max(distances.shape[1], 1)
+        query = hits // width  # several times faster than divmod
+        return Hits(queries[query], hits - query * width, distances.take(hits))
+
+
+def _homes(gaps: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Each leaf that is some queries' nearest, with those queries. `gaps` is (leaves, queries)."""
+    if len(gaps):
+        home = gaps.argmin(axis=0)
+        for number in np.unique(home).tolist():
+            yield number, np.flatnonzero(home == number)
+
+
+def _rounds(cells: int) -> Iterator[list[slice]]:
+    """Each round's tasks. The first are short, since all is a hit for a query that has no bound yet."""
+    start = 0
+    while start < cells:
+        stop = min(start + min(start + 1, _ROUND_CELLS), cells)
+        yield [slice(first, min(first + _TASK_CELLS, stop)) for first in range(start, stop, _TASK_CELLS)]
+        start = stop
