@@ -153,7 +153,8 @@ def test_blurs_agree_with_convolution_wherever_the_voxels_are(seed, shape, sigma
     box = tuple(slice(random.integers(n // 3 + 1), n - random.integers(n // 3 + 1)) for n in shape)
     source[box] = random.random(source[box].shape)
     result, expected = np.zeros_like(source), source.astype(float)
-    blur(source, tuple(sigmas), Footprint(source).slabs(kernel_radius(tuple(sigmas)), thickness), result, map)
+    slabs = Footprint(source, map).slabs(kernel_radius(tuple(sigmas)), thickness)
+    blur(source, tuple(sigmas), slabs, result, map)
     for sigma in sigmas:
         expected = plain_blur(expected, sigma)
     np.testing.assert_allclose(result, expected, atol=1e-6)

@@ -5,7 +5,11 @@ from itertools import chain
 
 import numpy as np
 
+from brainpatterns.keypoints.threads import Mapper
+
 Box = tuple[slice, slice, slice]
+
+_PARTS = 4
 
 
 def grown(span: slice, reach: int) -> slice:
@@ -15,10 +19,10 @@ def grown(span: slice, reach: int) -> slice:
 class Footprint:
     """The first and last row and column of each plane that hold a non-zero voxel."""
 
-    def __init__(self, array: np.ndarray) -> None:
-        filled = array != 0
+    def __init__(self, array: np.ndarray, mapper: Mapper) -> None:
         self._shape = array.shape
-        self._rows, self._columns = _ends(filled.any(axis=2)), _ends(filled.any(axis=1))
+        rows, columns = zip(*mapper(_filled_lines, np.array_split(array, _PARTS)), strict=True)
+        self._rows, self._columns = _ends(np.concatenate(rows)), _ends(np.concatenate(columns))
 
     def slabs(self, reach: int, thickness: int, margin: int = 0) -> Iterator[Box]:
         """Boxes of `thickness` planes each that hold every voxel within `reach` of a non-zero one.
@@ -33,6 +37,11 @@ class Footprint:
             columns = _span(self._columns[near], reach, margin, width)
             if rows and columns:
                 yield planes, rows, columns
+
+
+def _filled_lines(planes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    filled = planes != 0
+    return filled.any(axis=2), filled.any(axis=1)
 
 
 def _ends(filled: np.ndarray) -> list[tuple[int, ...]]:

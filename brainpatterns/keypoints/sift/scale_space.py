@@ -36,7 +36,7 @@ class Octave:
         self.step = step
         self.shape = source.shape
         self._source = source
-        self._footprint = Footprint(source)
+        self._footprint = Footprint(source, mapper)
         # The blurs that lead to each level from the one before it. Later octaves start at G₀.
         self._blurs = [(_FIRST_BLUR,) if step == 1 else (), *((sigma,) for sigma in _INCREMENTS)]
         # One allocation, since the system supplies a large one in far fewer pages.
