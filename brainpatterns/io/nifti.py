@@ -6,6 +6,7 @@ from typing import Any
 
 import nibabel
 import numpy as np
+from isal import igzip
 from nibabel.arrayproxy import ArrayProxy
 from nibabel.openers import ImageOpener
 from nibabel.volumeutils import array_from_file
@@ -100,11 +101,14 @@ def _voxels(proxy: Any) -> np.ndarray:
     if type(proxy) is not ArrayProxy or not isinstance(proxy.file_like, str):
         return np.asarray(proxy)
     path = Path(proxy.file_like)
-    room = path.stat().st_size * (_BEST_DEFLATE_RATIO if path.suffix.lower() in (".gz", ".mgz") else 1)
+    gzipped = path.suffix.lower() in (".gz", ".mgz")
+    room = path.stat().st_size * (_BEST_DEFLATE_RATIO if gzipped else 1)
     if room < math.prod(map(int, proxy.shape)) * proxy.dtype.itemsize:
         raise EOFError("it is too short for the voxels in its header")
-    with ImageOpener(proxy.file_like) as stream:
-        stored = array_from_file(proxy.shape, proxy.dtype, stream.fobj, proxy.offset, mmap=False)
+    # ISA-L inflates two to three times as fast as nibabel's zlib.
+    opener: Any = igzip.open if gzipped else ImageOpener
+    with opener(proxy.file_like) as stream:
+        stored = array_from_file(proxy.shape, proxy.dtype, stream, proxy.offset, mmap=False)
         stream.read(1 << 20)  # gzip verifies its checksum only on reaching the end
     if proxy.slope == 1 and proxy.inter == 0:
         return stored
