@@ -9,7 +9,7 @@ from scipy.interpolate import RegularGridInterpolator
 from scipy.spatial.transform import Rotation
 
 from brainpatterns.geometry.banded import multiply_axes
-from brainpatterns.geometry.resample import blur, coarsen, cropped, resample, sample
+from brainpatterns.geometry.resample import at_voxels, blur, coarsen, cropped, resample, sample
 from brainpatterns.geometry.volume import Grid, Volume, apply_affine
 
 
@@ -133,3 +133,13 @@ def test_banded_products_are_the_plain_ones(seed, order):
         matrices.append(np.eye(length) if random.random() < 0.2 else near * random.normal(size=near.shape))
     expected = np.einsum("ai,bj,ck,ijk->abc", *matrices, array, optimize=True)
     np.testing.assert_allclose(multiply_axes(array, matrices), expected, atol=1e-3)
+
+
+@given(st.integers(0, 10_000), st.sampled_from([np.float32, np.int16, bool]))
+def test_interpolating_at_voxels_is_scipys_in_any_memory_order(seed, dtype):
+    random = np.random.default_rng(seed)
+    array = (9 * random.random(random.integers(1, 7, 3)) - 1).astype(dtype).transpose(random.permutation(3))
+    array = array[:: random.choice([1, -1])]
+    voxels = np.hstack([random.uniform(-2, 8, (3, 40)), random.integers(7, size=(3, 20))]).astype(np.float32)
+    expected = ndimage.map_coordinates(array.astype(float), voxels, order=1, mode="nearest")
+    np.testing.assert_allclose(at_voxels(array, voxels), expected, atol=1e-4)

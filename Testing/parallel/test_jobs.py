@@ -91,6 +91,18 @@ def test_the_cache_goes_by_content_and_settings(own_cache, tmp_path):
     assert (len(measurer.seen), len(other.seen)) == (3, 1)
 
 
+def test_scans_that_were_trained_on_are_predicted_from_the_cache_with_no_workers(
+    own_cache, cohort, monkeypatch
+):
+    few = cohort.subset(range(8))
+    model = api.train_hmax(few, "group", run=api.Run(workers=1))[0]
+    fresh = list(measure(model.measurer, few.files, api.Run(workers=1, cache=False)))
+    monkeypatch.setattr(type(model.measurer), "measure", pytest.fail)
+    monkeypatch.setattr("brainpatterns.parallel.jobs.on_processes", pytest.fail)
+    np.testing.assert_equal(list(measure(model.measurer, few.files, api.Run(workers=2))), fresh)
+    assert api.train_hmax(few, "group", run=api.Run(workers=2))[0].record == model.record
+
+
 def test_a_change_to_any_of_the_engines_files_is_a_new_key_but_line_endings_are_not(monkeypatch, tmp_path):
     monkeypatch.setattr(cache, "__file__", str(tmp_path / "parallel" / "cache.py"))
     (tmp_path / "any").mkdir()

@@ -99,8 +99,10 @@ NUMBERINGS = (AAL, AAL_CODES, AAL3, AAL2_CODES, _aal2(range(1, 121)))
 
 def region_centres(labels: Volume) -> dict[int, np.ndarray]:
     """The centre of mass of each label present, in millimetres."""
-    voxels = np.nonzero(labels.array)
-    present, region, counts = np.unique(labels.array[voxels], return_inverse=True, return_counts=True)
+    flat = labels.array.ravel(order="F")  # as files store it
+    used = np.flatnonzero(flat != 0)
+    present, counts = np.unique(flat[used], return_counts=True)
+    region, voxels = np.searchsorted(present, flat[used]), np.unravel_index(used, labels.array.shape, "F")
     centres = np.stack([np.bincount(region, axis) / counts for axis in voxels], axis=1)
     return dict(zip(present.tolist(), labels.grid.to_world(centres), strict=True))
 

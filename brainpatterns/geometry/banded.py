@@ -33,7 +33,7 @@ class Banded(NamedTuple):
         """From one matrix or a stack of them. The identity has no blocks."""
         stack = np.asarray(matrices, np.float32).reshape(-1, *matrices.shape[-2:])
         _, outputs, inputs = stack.shape
-        used = stack.any(axis=0)
+        used = np.abs(stack).max(axis=0) > 0
         if outputs == inputs == np.count_nonzero(used) and np.all(stack.diagonal(0, 1, 2) == 1):
             return cls(outputs, inputs, [])
         rows, blocks = rows if inputs > _LONGEST_WHOLE else outputs, []

@@ -107,7 +107,9 @@ class Lattice:
         pooled = [self.pool(peaks), self.pool(layers.local_maximum(contrast, _MAX_GRID))]
         for gabor in _GABORS:
             # Half-wave rectified, for the dark sheets that sulci and ventricles make.
-            pooled += [self.pool(np.minimum(response, 0)) for response in layers.along_axes(gabor)]
+            pooled += [
+                self.pool(np.minimum(response, 0, out=response)) for response in layers.along_axes(gabor)
+            ]
         return np.concatenate(pooled, axis=1) / level
 
     def _level(self, peaks: np.ndarray) -> float:

@@ -19,7 +19,7 @@ from brainpatterns.io.storage import Arrays, arrays_of, nest, unnest
 from brainpatterns.keypoints.keyfile import KeyFile, read_key_file
 from brainpatterns.keypoints.neighbours import Points
 from brainpatterns.keypoints.sift.compact import COMPACT, compact_described, voxels_of
-from brainpatterns.keypoints.sift.extraction import extract_all
+from brainpatterns.keypoints.sift.extraction import extract_all, extract_keypoints
 from brainpatterns.keypoints.sift.points import Keypoints
 from brainpatterns.keypoints.weak import weak_keypoints
 from brainpatterns.parallel.cache import digest
@@ -108,20 +108,21 @@ class KeySpace:
         placed, unseen = self.at_own_resolution(placement), placement.unseen
         if self.reference:
             placed = filled(placed, unseen.on(placed.grid), self.reference.target)
-        every, faint = extract_all(resample(placed, self.grid), threads)
-        every = every[self._in_brain(every.position, unseen)]
-        arrays = _arrays(every[every.is_blob], placement)
-        if self.thumbnails:
-            arrays["thumbnail"] = self.thumbnails.of(placed)
+        searched, arrays = resample(placed, self.grid), {}
         if (
             self.recipe.outdated
         ):  # A format 1 database's weak keypoints are those along edges, and faint ones.
-            edges = every[~every.is_blob]
+            every, faint = extract_all(searched, threads)
+            edges = every[~every.is_blob & self._in_brain(every.position, unseen)]
             described = self._compacted(
                 Points(edges.position, edges.scale, edges.is_maximum, edges.descriptor)
             )
             arrays["weak"] = np.concatenate([described, self._of_brain(faint, unseen)], dtype=COMPACT)
-        return arrays
+        else:
+            every = extract_keypoints(searched, threads=threads)
+        if self.thumbnails:
+            arrays["thumbnail"] = self.thumbnails.of(placed)
+        return arrays | _arrays(every[every.is_blob & self._in_brain(every.position, unseen)], placement)
 
     def _standardised(self, placement: Placement, reading: Reading) -> dict[str, np.ndarray]:
         if not self.recipe.standard:

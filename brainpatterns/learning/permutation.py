@@ -1,7 +1,6 @@
 """Whether features tell anything of a label: a permutation test that learns anew from every shuffle."""
 
 import numpy as np
-from scipy import stats
 from threadpoolctl import threadpool_limits
 
 from brainpatterns.learning.examples import Examples, Layout, residuals
@@ -28,6 +27,8 @@ def permutation_p(examples: Examples, layout: Layout, seed: int = 0) -> float:
         kernels = Kernels.of(examples, layout)
         statistics = np.array([_diffuse(kernels, targets), _focal(kernels, targets)])
     # Rounded, so that a shuffle which repeats the real labels ties with them.
+    from scipy import stats  # slow to import, and only a study needs it
+
     ranks = stats.rankdata(-statistics.round(5), method="max", axis=1).min(axis=0)
     return float(np.mean(ranks <= ranks[0]))
 

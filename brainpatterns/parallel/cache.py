@@ -58,7 +58,13 @@ def engine_digest() -> str:
 
 def cached(key: str, compute: Callable[[], Arrays]) -> Arrays:
     """The arrays kept under `key`, computed first if need be. A broken or full cache only costs time."""
-    path = cache_folder() / f"{digest(engine_digest(), key)}.npz"
+    if (arrays := recalled(key)) is None:
+        keep(key, arrays := dict(compute()))
+    return arrays
+
+
+def recalled(key: str) -> Arrays | None:
+    path = _entry(key)
     with suppress(OSError):
         entry = path.read_bytes()
         content = entry[:-_CHECKSUM_BYTES]
@@ -66,15 +72,21 @@ def cached(key: str, compute: Callable[[], Arrays]) -> Arrays:
             with suppress(OSError):  # A cache that cannot be written can still be read.
                 os.utime(path)
             return dict(np.load(io.BytesIO(content)))
-    arrays: dict[str, Any] = dict(compute())
-    packed = io.BytesIO()
+    return None
+
+
+def keep(key: str, arrays: Mapping[str, Any]) -> None:
+    path, packed = _entry(key), io.BytesIO()
     np.savez(packed, **arrays)
     with suppress(OSError, InputError):
         # Entries describe people's brains, so other users of the machine may not read them.
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with replacing(path) as stream:
             stream.writelines([packed.getvalue(), _checksum(path, packed.getvalue())])
-    return arrays
+
+
+def _entry(key: str) -> Path:
+    return cache_folder() / f"{digest(engine_digest(), key)}.npz"
 
 
 def _checksum(path: Path, content: bytes) -> bytes:

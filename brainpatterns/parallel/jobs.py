@@ -84,17 +84,32 @@ class Run:
         return max(self.workers or joblib.cpu_count(), 1)
 
     def map(
-        self, job: Job[T, R], items: Sequence[T], stage: str, name: Callable[[T], str] = str
+        self,
+        job: Job[T, R],
+        items: Sequence[T],
+        stage: str,
+        name: Callable[[T], str] = str,
+        recalled: Callable[[T], R | None] = lambda item: None,
     ) -> Iterator[R | InputError]:
-        """Yield each item's result in order, or why it has none. Messages call an item by its `name`."""
+        """Yield each item's result in order, or why it has none. Messages call an item by its `name`.
+
+        No worker is started for as long as the results can be `recalled` here.
+        """
         done = 0
 
         def report() -> None:
             self.progress(stage, done, len(items))
 
         report()
-        named = [(item, name(item)) for item in items]
-        if self.scheduler or (self.cores > 1 and len(items) >= _FEWEST_FOR_PROCESSES):
+        # A cluster may see files that this computer does not, and a few items start no workers anyway.
+        while not self.scheduler and len(items) - done >= _FEWEST_FOR_PROCESSES:
+            if (known := recalled(items[done])) is None:
+                break
+            done += 1
+            report()
+            yield known
+        named = [(item, name(item)) for item in items[done:]]
+        if self.scheduler or (self.cores > 1 and len(named) >= _FEWEST_FOR_PROCESSES):
             results = self._pooled(job, named, report)
         else:
             results = (_attempt(job, *each, self.cores) for each in named)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol, overload
 
@@ -16,7 +16,7 @@ from brainpatterns.errors import InputError
 from brainpatterns.geometry.volume import Grid, Volume
 from brainpatterns.io.checks import working_on
 from brainpatterns.io.reading import VolumeSource, read_volume, source_files, source_name
-from brainpatterns.io.storage import Arrays, unnest
+from brainpatterns.io.storage import Arrays, nest, unnest
 from brainpatterns.parallel import cache
 from brainpatterns.parallel.jobs import Run
 from brainpatterns.parallel.spool import Spool
@@ -79,12 +79,34 @@ class _Measuring:
         return cache.digest(self.measurer.key, self.reading.average_frames, self.reading.transform)
 
     def __call__(self, item: tuple[VolumeSource, int | None], threads: int) -> Arrays:
-        (source, scanner), key = item, None
+        (source, scanner), key = item, self._key(item[0])
+        if arrays := _recalled(key, scanner):
+            return arrays
+        arrays = self.measurer.measure(source, replace(self.reading, scanner=scanner), threads)
+        if key:  # A scan's own entry serves whether or not a simulated scanner is to copy it.
+            cache.keep(key, {name: array for name, array in arrays.items() if not name.startswith("copy/")})
+            if scanner is not None:
+                cache.keep(f"{key} {scanner}", unnest("copy", arrays))
+        return arrays
+
+    def recalled(self, item: tuple[VolumeSource, int | None]) -> Arrays | None:
+        return _recalled(self._key(item[0]), item[1])
+
+    def _key(self, source: VolumeSource) -> str | None:
         if self.use_cache and isinstance(source, str | Path):
-            with suppress(OSError, ValueError):  # The reader will say what is wrong with the file.
-                key = f"{self._settings} {scanner} {cache.file_digest(source_files(source))}"
-        compute = partial(self.measurer.measure, source, replace(self.reading, scanner=scanner), threads)
-        return compute() if key is None else cache.cached(key, compute)
+            with suppress(
+                OSError, ValueError, InputError
+            ):  # The reader will say what is wrong with the file.
+                return f"{self._settings} {cache.file_digest(source_files(source))}"
+        return None
+
+
+def _recalled(key: str | None, scanner: int | None) -> Arrays | None:
+    own = cache.recalled(key) if key else None
+    if own is None or scanner is None:
+        return own
+    copy = cache.recalled(f"{key} {scanner}")
+    return None if copy is None else {**own, **nest("copy", copy)}
 
 
 def scanners_for(sources: Sequence[VolumeSource], taken: int = 0) -> dict[int, int]:
@@ -115,7 +137,7 @@ def measure(
         n for n, source in enumerate(sources) if isinstance(source, Path) and not os.path.lexists(source)
     }
     present = [item for n, item in enumerate(items) if n not in absent]
-    results = run.map(job, present, "Measuring scans", lambda item: source_name(item[0]))
+    results = run.map(job, present, "Measuring scans", lambda item: source_name(item[0]), job.recalled)
     for done, source in enumerate(sources):
         if done in absent:
             yield InputError(f"{source} does not exist. Check the name and the folder.")

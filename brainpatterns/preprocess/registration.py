@@ -11,7 +11,6 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import fft
-from scipy.spatial.transform import Rotation
 from threadpoolctl import threadpool_limits
 
 from brainpatterns.errors import MisfitError
@@ -357,6 +356,8 @@ def _shift(offset: np.ndarray) -> np.ndarray:
 
 def pose(degrees: ArrayLike, scale: float, centre: np.ndarray) -> np.ndarray:
     """Turn and scale about a centre. `degrees` is a rotation vector."""
+    from scipy.spatial.transform import Rotation  # slow to import, and an aligned scan seldom needs it
+
     matrix = np.eye(4)
     matrix[:3, :3] = scale * Rotation.from_rotvec(np.radians(degrees)).as_matrix()
     return _shift(centre) @ matrix @ _shift(-centre)

@@ -3,9 +3,10 @@
 from functools import cache
 
 import numpy as np
-from scipy import fft, ndimage
+from scipy import fft
 
-from brainpatterns.geometry.banded import multiply_axes
+from brainpatterns.geometry.banded import Banded, multiply_axes
+from brainpatterns.geometry.resample import bounding_box
 
 # About 4 mm inside the brain's surface, where it no longer matters how the skull was stripped.
 INTERIOR = 0.85
@@ -19,18 +20,20 @@ _MOST_SKEW = -0.25
 
 def softened(image: np.ndarray, variance: float) -> np.ndarray:
     """The discrete Gaussian, which unlike `blurred` has no ripple however narrow it is."""
-    return _filtered(image, [variance * (1 - np.cos(_frequencies(length))) for length in image.shape])
+    return multiply_axes(image, [_softening(length, variance) for length in image.shape])
 
 
 def blurred(image: np.ndarray, variances: np.ndarray | float) -> np.ndarray:
     """Nearly a Gaussian, with a variance in voxels squared for each axis. A negative one sharpens."""
     each = zip(image.shape, np.broadcast_to(variances, 3), strict=True)
-    return _filtered(image, [variance * _squared_frequencies(length) / 2 for length, variance in each])
+    return multiply_axes(
+        image, [_filter(variance * _squared_frequencies(length) / 2) for length, variance in each]
+    )
 
 
 def fine_detail(image: np.ndarray, depth: np.ndarray) -> np.ndarray:
     """What is finer than a voxel or two, fading out towards the brain's surface and any blank part."""
-    (box,) = ndimage.find_objects((depth > INTERIOR).view(np.uint8))
+    box = bounding_box(depth > INTERIOR)
     window = np.clip((depth[box] - INTERIOR) / 0.13, 0, 1) * (softened(image > 0, 0.25)[box] > 0.98)
     return ((image - softened(image, _DETAIL))[box] * window).astype(np.float32)
 
@@ -68,10 +71,15 @@ def are_mri(images: list[np.ndarray], depth: np.ndarray) -> bool:
     return 2 * sum(shows_sulci(image, depth) for image in images[:3]) >= len(images[:3])
 
 
-def _filtered(image: np.ndarray, losses: list[np.ndarray]) -> np.ndarray:
-    """`losses` is the log of how much each frequency is weakened, along each axis."""
-    matrices = [_cosines(len(loss)).T * np.exp(-loss) @ _cosines(len(loss)) for loss in losses]
-    return multiply_axes(image, [each * (np.abs(each) > 1e-6) for each in matrices])  # denormals are slow
+@cache
+def _softening(length: int, variance: float) -> Banded:
+    return _filter(variance * (1 - np.cos(_frequencies(length))))
+
+
+def _filter(loss: np.ndarray) -> Banded:
+    """`loss` is the log of how much each frequency is weakened."""
+    matrix = _cosines(len(loss)).T * np.exp(-loss) @ _cosines(len(loss))
+    return Banded.of(matrix * (np.abs(matrix) > 1e-6))  # denormals are slow
 
 
 @cache

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
+from brainpatterns.geometry.resample import bounding_box
 from brainpatterns.geometry.volume import Volume
 from brainpatterns.io.storage import arrays_of, nest
 from brainpatterns.preprocess import scanners
@@ -13,6 +14,7 @@ from brainpatterns.preprocess.contrast import contrast_of, with_contrast, withou
 from brainpatterns.preprocess.quality import quality_row
 from brainpatterns.preprocess.reference import Reference
 from brainpatterns.preprocess.sharpness import (
+    INTERIOR,
     blur_to_match,
     blurred,
     fine_detail,
@@ -23,6 +25,7 @@ from brainpatterns.preprocess.sharpness import (
 from brainpatterns.preprocess.warp import Warp
 
 _COMMON_BLUR = 0.35  # a FWHM of 2.8 mm, which hides the finest detail, where scanners differ most
+_DETAIL_REACH = 5  # voxels, beyond which nothing changes the fine detail
 # Shares of the usual intensity. Dementia alone can halve the uptake.
 _T1_CAVITY, _EMISSION_CAVITY = 0.65, 0.35
 
@@ -117,4 +120,5 @@ def _softened(flat: np.ndarray) -> np.ndarray:
 
 
 def _spectrum(flat: np.ndarray, depth: np.ndarray, contrast: float) -> np.ndarray:
-    return spectrum_of(fine_detail(with_contrast(flat, depth, contrast)[0], depth))
+    box = bounding_box(depth > INTERIOR, _DETAIL_REACH)
+    return spectrum_of(fine_detail(with_contrast(flat[box], depth[box], contrast)[0], depth[box]))

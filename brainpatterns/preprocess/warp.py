@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
-from brainpatterns.geometry.resample import blur, resample, sample
+from brainpatterns.geometry.resample import at_voxels, blur, resample, sample
 from brainpatterns.geometry.volume import Grid, Volume
 
 STIFFNESS_MM = 15.0  # the Gaussian over which shifts are averaged
@@ -77,9 +77,10 @@ class WarpTarget:
         """Lucas and Kanade's steps, along each axis by itself."""
         small, used = blur(image, _SIGMA_MM, _SPACING_MM).array, self._used
         voxels, wanted = np.array(np.nonzero(used), np.float32), self._mean.array[used]
+        places = np.flatnonzero(used)
         shifts, difference = np.zeros_like(self._slopes), np.zeros_like(small)
         for _ in range(_STEPS):
-            difference[used] = ndimage.map_coordinates(small, voxels + shifts[:, used], order=1) - wanted
+            difference[used] = at_voxels(small, voxels + shifts.reshape(3, -1).take(places, 1)) - wanted
             level = self._smooth(difference * self._weights, _LEVEL_MM) / self._cover
             pull = np.clip(difference - level, -_LARGEST_DIFFERENCE, _LARGEST_DIFFERENCE) * self._weights
             for shift, slope, firmness in zip(shifts, self._slopes, self._firmness, strict=True):
