@@ -1,6 +1,6 @@
 """Reproduce the times and memory in docs/speed.md. Large cohorts are perturbed copies, for timing only.
 
-Usage: python Testing/benchmarks/scale.py DATA [scans] [keys] [cohorts]
+Usage: CLINICAL_PET=TABLE python Testing/benchmarks/scale.py DATA [scans] [cohorts]
 """
 
 import os
@@ -9,17 +9,18 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import psutil
 
 from brainpatterns import api
-from brainpatterns.geometry.resample import resample
-from brainpatterns.geometry.volume import Grid
 from brainpatterns.io.export import write_table
+from brainpatterns.options import FDG_MODEL, T1_MODEL
 
 DATA = Path(sys.argv[1]).absolute()
 ATLAS, REFERENCE = DATA / "atlases" / "aal.nii.gz", DATA / "keys_reference.nii.gz"
@@ -61,67 +62,41 @@ def copies(cohort, count, ending, write):
     return "table.csv"
 
 
+def as_dicom(file, folder):
+    """A scan as a series of one file a slice."""
+    import SimpleITK as sitk
+
+    image = sitk.Cast(sitk.RescaleIntensity(sitk.ReadImage(file, sitk.sitkFloat32), 0, 4000), sitk.sitkInt16)
+    writer, directions = sitk.ImageFileWriter(), np.reshape(image.GetDirection(), (3, 3)).T[:2].ravel()
+    writer.KeepOriginalImageUIDOn()
+    folder.mkdir()
+    for number in range(image.GetDepth()):
+        plane, place = image[:, :, number], image.TransformIndexToPhysicalPoint((0, 0, number))
+        tags = {"0008|0060": ["MR"], "0020|000e": ["2.25.1"], "0020|0032": place, "0020|0037": directions}
+        for tag, values in tags.items():
+            plane.SetMetaData(tag, "\\".join(f"{each:.8}" for each in values))
+        writer.SetFileName(folder / f"{number}.dcm")
+        writer.Execute(plane)
+    return folder
+
+
 def scans():
-    t1 = api.read_cohort(DATA / "t1_mni.csv")
-    api.train_hmax(t1.subset(range(1, 120)), "age_group", ATLAS)[0].save(WORK / "model")
-    api.build_database(t1.subset(range(1, 120)))[0].save(WORK / "db")
-    command("`--help`", "--help")
-    command(
-        "First `keypoints predict` for a label, 119 subjects",
-        "keypoints predict db --label age_group --replace --out out",
-        DATA / "colin27" / "ch2bet.nii.gz",
-    )
-    scan = api.read_volume(t1.files[0])
-    grids = {f"{mm} mm": Grid.covering(scan.grid.corners, mm) for mm in (2.0, 1.0, 0.7)}
-    grids["512³"] = Grid(
-        (512,) * 3, np.array([[0.5, 0, 0, -128], [0, 0.5, 0, -146], [0, 0, 0.5, -110], [0, 0, 0, 1]])
-    )
-    files = {"2 mm, native": DATA / "t1_native" / t1.files[0].name}
-    for number, (name, grid) in enumerate(grids.items()):
-        files[name] = WORK / f"scan{number}.nii.gz"
-        api.write_volume(api.Volume(resample(scan, grid).array.astype(np.int16), grid.affine), files[name])
-    for name, file in files.items():
-        command(f"`hmax predict`, {name}", "hmax predict model --replace --out out", file)
-        command(
-            f"`keypoints predict`, {name}", "keypoints predict db --label age_group --replace --out out", file
-        )
-    command("`keypoints extract`, 512³", "keypoints extract --out large.key", files["512³"])
+    """One real scan with a ready-made model, its maps written or made."""
+    head = next(file for file in api.read_cohort(DATA / "t1_other.csv").files[::-1] if "omega" in file.name)
+    cases = {
+        "Clinical FDG PET, aligned": ("hmax", FDG_MODEL, clinical().files[0]),
+        "T1 at 2 mm, aligned": ("keypoints", T1_MODEL, api.read_cohort(DATA / "t1_mni.csv").files[0]),
+        "T1 at 1 mm, whole head": ("keypoints", T1_MODEL, head),
+        "The same as DICOM": ("keypoints", T1_MODEL, as_dicom(head, WORK / "dicom")),
+    }
+    for title, (module, name, file) in cases.items():
+        command(f"{title}: the command", f"{module} predict {name} --no-cache --replace --out out", file)
+        predict = partial(api.predict, api.load_model(name), file, run=api.Run(cache=False))
+        print(f"| {title}: `api.predict` | {min(timeit.repeat(predict, number=1, repeat=3)):.2f} s | |")
 
 
-def keys():
-    shutil.unpack_archive(DATA / "keys.tar.xz", WORK / "real", filter="data")
-    cohort, grid = (
-        api.read_cohort(shutil.copy(DATA / "keys.csv", WORK / "real")),
-        api.read_volume(REFERENCE).grid,
-    )
-    real = [api.read_key_file(file).keypoints_on(grid) for file in cohort.files]
-    table = copies(cohort, 416, ".whole.key", lambda row, path: shutil.copy(cohort.files[row], path))
-    command(
-        "Importing 416 `.key` files as featExtract writes them",
-        f"keypoints build {table} --out db --reference",
-        REFERENCE,
-    )
-
-    def write(row, path):
-        points = real[row][RANDOM.integers(len(real[row]), size=1000)]
-        ranks = (points.descriptor + 6 * RANDOM.standard_normal((1000, 64))).argsort(axis=1).argsort(axis=1)
-        position = np.clip(points.position + RANDOM.standard_normal((1000, 3)), *grid.corners[[0, -1]])
-        api.write_key_file(path, replace(points, position=position, descriptor=ranks), grid)
-
-    write_table(WORK / "one.csv", {"id": ["one more"], "file": [cohort.files[1]]})
-    for count in (20, 416, 4160):
-        table = copies(cohort, count, ".key", write)
-        command(f"{count} subjects: import", f"keypoints build {table} --out db --reference", REFERENCE)
-        start = time.perf_counter()
-        size = (WORK / "db").stat().st_size / api.open_database(WORK / "db").keypoint_count
-        print(f"| {count} subjects: open ({size:.0f} B a keypoint) | {time.perf_counter() - start:.2f} s | |")
-        for title, scan in (("first query of a label", "IXI013-HH-1212"), ("later query", "IXI015-HH-1258")):
-            command(
-                f"{count} subjects: {title}",
-                "keypoints predict db --label sex --tables --replace --out out",
-                DATA / "t1_mni" / f"{scan}.nii.gz",
-            )
-        command(f"{count} subjects: add one", "keypoints add db one.csv")
+def clinical():
+    return api.read_cohort(Path(os.environ["CLINICAL_PET"]).absolute())
 
 
 def cohorts():
@@ -133,26 +108,26 @@ def cohorts():
 
         return write
 
-    pet, t1 = (api.read_cohort(DATA / f"{name}.csv") for name in ("pet", "t1_mni"))
+    shutil.copy(ATLAS, WORK)
+    pet, t1 = clinical(), api.read_cohort(DATA / "t1_mni.csv")
     for count in (120, 1200):
-        shutil.rmtree(WORK / "cache", ignore_errors=True)
         table = copies(pet, count, ".nii", noisy(pet))
-        for name, out in (("train", "model"), ("evaluate", "out --replace")):
-            command(
-                f"{count} scans: `hmax {name}`",
-                f"hmax {name} {table} --label group --out {out} --atlas",
-                ATLAS,
-            )
+        for name, words in {
+            "hmax train": f"{table} --label group --out model --atlas aal.nii.gz",
+            "hmax predict": f"model {table} --replace --out out",
+            "hmax evaluate --quick": f"{table} --label group --replace --out out --atlas aal.nii.gz",
+        }.items():
+            command(f"{count} PET scans: `{name}`", f"{name} {words} --no-cache")
         table = copies(t1, count, ".nii", noisy(t1))
-        command(f"{count} scans: `keypoints build`", f"keypoints build {table} --out db")
-        command(
-            f"{count} scans: `keypoints evaluate`",
-            "keypoints evaluate db --label age_group --replace --out out",
-        )
+        for name, words in {
+            "keypoints build": f"{table} --out db",
+            "keypoints evaluate --quick": "db --label age_group --replace --out out",
+        }.items():
+            command(f"{count} T1 scans: `{name}`", f"{name} {words} --no-cache")
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (scans, keys, cohorts)}
+    sections = {section.__name__: section for section in (scans, cohorts)}
     print("| Work | Time | Memory |\n|---|---|---|")
     for name in sys.argv[2:] or sections:
         sections[name]()

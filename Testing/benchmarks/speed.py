@@ -1,6 +1,8 @@
 """Reproduce the ratios in docs/speed.md. Both sides of each row run here, on all cores.
 
-Usage: python Testing/benchmarks/speed.py DATA FEATEXTRACT [hmax] [keypoints] [neighbours]
+Usage: CLINICAL_PET=TABLE python Testing/benchmarks/speed.py DATA FEATEXTRACT [SECTION...]
+
+The sections are listed at the end.
 """
 
 # ruff: noqa: B023 (each timed function is called before its loop moves on)
@@ -11,12 +13,12 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 from extraction import run_featextract
 from scipy import ndimage, signal
+from threadpoolctl import threadpool_limits
 
 from brainpatterns import api
 from brainpatterns.geometry.resample import resample
@@ -24,12 +26,20 @@ from brainpatterns.hmax.gabor import BANDS, wave_direction
 from brainpatterns.hmax.layers import for_each_band
 from brainpatterns.io.export import write_table
 from brainpatterns.keypoints.neighbours import Index, Points
-from brainpatterns.preprocess.alignment import place
+from brainpatterns.preprocess.recipe import Reading
+from brainpatterns.preprocess.registration import quick_copy
 
 DATA, FEATEXTRACT = map(Path, sys.argv[1:3])
+ATLAS = DATA / "atlases" / "aal.nii.gz"
 CORES = api.Run().cores
 SCRATCH = tempfile.TemporaryDirectory()
 WORK = Path(SCRATCH.name)
+TRAINING = """
+import sys
+from brainpatterns import api
+table, atlas, tested, out = sys.argv[1:]
+api.predict_batch(api.train_hmax(table, "group", atlas)[0], [tested], out, maps=False)
+"""
 
 
 def best_time(work, repeats=5):
@@ -45,11 +55,20 @@ def row(work, ours, theirs):
     print(f"| {work} | {ours:.3g} s | {theirs:.3g} s | {theirs / ours:.1f}× |", flush=True)
 
 
-def command(*arguments):
-    """Time a whole command from a cold start, with an empty cache."""
-    environment = os.environ | {"BRAINPATTERNS_CACHE": tempfile.mkdtemp(dir=WORK)}
-    line = [sys.executable, "-m", "brainpatterns", *map(str, arguments)]
-    return best_time(lambda: subprocess.run(line, check=True, capture_output=True, env=environment), 1)
+def commands(*lines, repeats=3):
+    return cold(*(("-m", "brainpatterns", *words) for words in lines), repeats=repeats)
+
+
+def cold(*lines, repeats=3):
+    """Time Python with each line of arguments in turn, from a cold start with an empty cache."""
+
+    def run():
+        environment = os.environ | {"BRAINPATTERNS_CACHE": tempfile.mkdtemp(dir=WORK)}
+        for words in lines:
+            line = [sys.executable, *map(str, words)]
+            subprocess.run(line, check=True, capture_output=True, env=environment)
+
+    return best_time(run, repeats)
 
 
 def plain_layers(image):
@@ -71,21 +90,57 @@ def plain_layers(image):
         list(pool.map(one_band, BANDS[::-1]))
 
 
-def hmax():
-    pet, atlas = api.read_cohort(DATA / "pet.csv"), DATA / "atlases" / "aal.nii.gz"
-    scan = api.read_volume(pet.files[0])
-    image = np.ascontiguousarray(scan.array)
+def training():
+    table = Path(os.environ["CLINICAL_PET"]).absolute()
+    half = api.read_cohort(table).subset(range(0, 128, 2))
+    write_table(WORK / "half.csv", {"id": half.ids, "file": [*map(str, half.files)]} | half.columns)
+    peer = [sys.executable, Path(__file__).with_name("decoder.py"), table, WORK / "half.csv"]
+    theirs = best_time(lambda: subprocess.run(peer, check=True, capture_output=True), 3)
+    train = ("hmax", "train", table, "--label", "group", "--atlas", ATLAS, "--out", WORK / "model")
+    predict = ("hmax", "predict", WORK / "model", WORK / "half.csv", "--out", WORK / "half")
+    script = ("-c", TRAINING, table, ATLAS, WORK / "half.csv", WORK / "scripted")
+    row("Train on 128 clinical PET scans and predict 64, in one script", cold(script), theirs)
+    row("The same as two commands, with two maps of each scan", commands(train, predict), theirs)
+
+
+def alignment():
+    import ants
+
+    recipe = api.load_model("builtin:t1-age").recipe
+    reference, (ours, theirs, fits) = recipe.reference, ([], [], [])
+    api.write_volume(reference.target.mean, WORK / "reference.nii")
+    fixed = ants.image_read(str(WORK / "reference.nii"))
+
+    def standardised(scan):
+        with threadpool_limits(1):  # as in every command
+            placement = recipe.prepare(scan, Reading())
+            recipe.standardised(placement, Reading())
+        return placement
+
+    for file in api.read_cohort(DATA / "t1_other.csv").files:
+        if (placement := standardised(scan := api.read_volume(file))).has_head:
+            ours.append(best_time(lambda: standardised(scan), 3))
+            moving, start = ants.image_read(str(file)), time.perf_counter()
+            corrected = ants.n4_bias_field_correction(moving)
+            found = ants.registration(fixed, corrected, "Affine", outprefix=str(WORK / file.name))
+            theirs.append(time.perf_counter() - start)
+            to_scan = np.linalg.inv(api.read_transform(found["fwdtransforms"][0]))
+            fits.append([placement.fit, reference.fit_measure.measure(quick_copy(scan), to_scan).pattern])
+    own, peer = np.median(fits, axis=0)
+    work = f"Align and standardise a 1 mm whole head, mean of {len(fits)}; median fit {own:.2f} to {peer:.2f}"
+    row(work, np.mean(ours), np.mean(theirs))
+
+
+def published():
+    pet = api.read_cohort(DATA / "pet.csv")
+    image = np.ascontiguousarray(api.read_volume(pet.files[0]).array)
     theirs = best_time(lambda: plain_layers(image), 3)
     ours = best_time(lambda: for_each_band(lambda layers, band: list(layers.c1(band)), image, BANDS, CORES))
     row("S1 and C1 of one 79×95×68 scan", ours, theirs)
-    for method in ("default", "paper"):
-        model = api.train_hmax(pet.subset(range(60)), "group", atlas, settings=api.HmaxSettings(method))[0]
-        model.save(WORK / "model")
-        normalised, published = model.space.image(place(scan, model.reference)), model.measurer.published
-        extract = partial(published["features"], threads=CORES) if published else model.space.lattice.features
-        row(f"BrainHMAX features of one scan, {method}", best_time(lambda: extract(normalised)), theirs)
-        seconds = command("hmax", "predict", WORK / "model", *pet.files[60:], "--out", WORK / "predicted")
-        row(f"`hmax predict` of 60 scans with maps, per scan, {method}", seconds / 60, theirs)
+    model = api.train_hmax(pet.subset(range(60)), "group", ATLAS, settings=api.HmaxSettings("paper"))[0]
+    model.save(WORK / "model")
+    seconds = commands(("hmax", "predict", WORK / "model", *pet.files[60:], "--out", WORK / "predicted"))
+    row("`hmax predict` of 60 scans with a published-method model, per scan", seconds / 60, theirs)
 
 
 def keypoints():
@@ -108,7 +163,7 @@ def keypoints():
         )
     row(
         "`keypoints build` of 120 scans at 1 mm",
-        command("keypoints", "build", WORK / "fine.csv", "--out", WORK / "db"),
+        commands(("keypoints", "build", WORK / "fine.csv", "--out", WORK / "db"), repeats=1),
         theirs,
     )
 
@@ -146,7 +201,9 @@ def neighbours():
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (hmax, keypoints, neighbours)}
+    sections = {
+        section.__name__: section for section in (training, alignment, published, keypoints, neighbours)
+    }
     print("| Work | BrainPatterns | Peer | Ratio |\n|---|---|---|---|")
     for name in sys.argv[3:] or sections:
         sections[name]()

@@ -5,6 +5,7 @@ Usage: CLINICAL_PET=TABLE python Testing/validation/ready_made.py DATA [refusals
 
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +35,16 @@ def judge(title, name, cohort):
         f"{title}: {len(batch.log.failures)} refused, {familiar}.", batch.metrics and headline(batch.metrics)
     )
     return np.array(batch.table["score"])
+
+
+def study(title, cohort, label):
+    findings = api.evaluate_hmax(cohort, label, ATLAS, options=api.StudyOptions(quick=True))
+    leading = findings.tables["regions"]["region"][:5]
+    print(
+        f"{title}: {len(findings.log.failures)} refused.",
+        headline(findings.metrics["methods"]["default"]),
+        leading,
+    )
 
 
 def refusals():
@@ -67,9 +78,11 @@ def unaligned():
             motion[:3, 3] += random.uniform(-15, 15, 3)
             api.write_volume(resample(api.read_volume(source), grid, motion), file)
         after = judge("The same, unaligned", FDG_MODEL, with_pattern(cohort, files))
+        study("The same as a cohort with no template", replace(cohort, files=files), "group")
     if len(before) == len(after):
         print(f"The log-odds change by {np.mean(after - before):+.2f} ± {np.std(after - before):.2f}")
     judge("Simulated pet", FDG_MODEL, with_pattern(PET))
+    study("t1_native as a cohort with no template", api.read_cohort(DATA / "t1_native.csv"), "age_group")
     judge("t1_thick", T1_MODEL, api.read_cohort(DATA / "t1_thick.csv"))
 
 

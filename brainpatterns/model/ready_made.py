@@ -1,5 +1,7 @@
 """What a ready-made model says when it refuses a scan that suits the other one."""
 
+from dataclasses import replace
+
 from brainpatterns.errors import InputError, MisfitError
 from brainpatterns.io.reading import VolumeSource
 from brainpatterns.model.loading import load_model
@@ -7,6 +9,7 @@ from brainpatterns.model.model import Predictor
 from brainpatterns.options import FDG_MODEL, T1_MODEL
 from brainpatterns.parallel.jobs import Run
 from brainpatterns.preprocess.measuring import measure
+from brainpatterns.progress import silent
 
 _OTHER = {FDG_MODEL: (T1_MODEL, "a T1 MRI scan"), T1_MODEL: (FDG_MODEL, "an FDG PET scan")}
 _COMMANDS = {"BrainHMAX": "hmax", "KeypointKDE": "keypoints"}
@@ -19,7 +22,7 @@ def with_advice(error: InputError, predictor: Predictor, scan: VolumeSource, run
         return error
     name, kind = _OTHER[chosen]
     other = load_model(name)
-    (measured,) = measure(other.measurer, [scan], run)
+    (measured,) = measure(other.measurer, [scan], replace(run, progress=silent))
     if isinstance(measured, InputError) or other.likeness(measured).refusal:
         return error
     module = other.card.module
