@@ -24,6 +24,7 @@ CLASSES = ("no AD pattern", "AD pattern")
 _SCANS_EACH = 6
 _YOUNGEST = 45  # of the people whose anatomy is used, since it is the old who are scanned for dementia
 _FOLDS = 10
+_RED_IN_CONTROLS = 0.005  # of the typical one's brain, at most
 
 
 def built(t1: api.Cohort, clinical: api.Cohort) -> api.HmaxModel:
@@ -42,6 +43,7 @@ def built(t1: api.Cohort, clinical: api.Cohort) -> api.HmaxModel:
         about={
             "Trained on": f"{model.card.scans} simulated scans, half of them with the pattern, on the "
             f"anatomy of {len(anatomy)} people",
+            "Ages": f"{_YOUNGEST} and over",
             "Scans": "FDG PET, simulated at a resolution of 4.5 to 12 mm",
             "Held out": f"On simulated scans. {headline(model.card.held_out or {})}",
             "Real scans": f"On {real}, of which {refused} were refused. {headline(metrics)} The calibration "
@@ -73,7 +75,7 @@ def _trained(cohort: api.Cohort) -> api.HmaxModel:
 
 
 def _calibrated(model: api.HmaxModel, scans: Sequence[Arrays], values: np.ndarray) -> api.HmaxModel:
-    """Real scans decide only a slope, an intercept, the classes' means and spreads, and what is familiar."""
+    """Real scans decide a slope, an intercept, the classes' means and spreads, and what is familiar."""
     scores = np.array([model.evidence(scan, np.empty(0)).scores for scan in scans])
     examples, before = Examples.of(scores, values, len(CLASSES)), model.estimator.calibration
     slope, (intercept,) = fit_logistic(examples, np.ones((len(scans), 1)), examples.weights, scores)
@@ -114,4 +116,14 @@ def _checked(model: api.HmaxModel, clinical: api.Cohort) -> tuple[api.HmaxModel,
             if not without.likeness(scans[row]).refusal:
                 verdict = without.explain(scans[row], Query(with_map=False, with_tables=False)).verdict
                 outputs[row], refused = list(verdict.probabilities.values()), refused - 1
-    return on(list(scans)), summarise(replace(model.label, values=values), outputs, people), refused
+    final = _with_map_floor(on(list(scans)), [scans[row] for row in scans if not values[row]])
+    return final, summarise(replace(model.label, values=values), outputs, people), refused
+
+
+def _with_map_floor(model: api.HmaxModel, controls: Sequence[Arrays]) -> api.HmaxModel:
+    """Real brains differ from simulated ones everywhere, and that must not be painted as evidence."""
+    unit, brain = model.scale(model.space.grid).unit, model.space.mask
+    peaks = [
+        np.quantile(model.evidence(scan, np.empty(0)).field[brain], 1 - _RED_IN_CONTROLS) for scan in controls
+    ]
+    return replace(model, card=replace(model.card, map_floor=float(np.ceil(unit * np.median(peaks)))))

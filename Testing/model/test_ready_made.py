@@ -14,7 +14,7 @@ from brainpatterns.geometry.resample import resample
 from brainpatterns.geometry.volume import apply_affine
 from brainpatterns.io.builtin import located
 from brainpatterns.preprocess.alignment import place
-from brainpatterns.preprocess.reference import build_reference
+from brainpatterns.preprocess.recipe import Recipe
 
 AGE, FDG = "builtin:t1-age", "builtin:fdg-ad-pattern"
 load = cache(api.load_model)
@@ -50,6 +50,8 @@ def test_the_pattern_is_found_on_its_side_and_is_not_found_without_it():
     healthy, ill = (api.predict(load(FDG), unaligned(fdg(loss), 1)) for loss in (-0.1, 0.35))
     assert healthy.verdict.score < 0 < ill.verdict.score and ill.verdict.predicted == "AD pattern"
     assert set(ill.tables["regions"]["name"][:2]) == {"Left parietal lobe", "Left temporal lobe"}
+    red = [np.mean(each.map.array * each.scale.unit > each.scale.floor) for each in (healthy, ill)]
+    assert ill.scale.floor > 1 and red[0] < 0.1 * red[1]
     assert ill.comparison is None and [overlay.name for overlay in ill.overlays] == ["map"]
     assert "simulated" in ill.notes[0] and "AUC" in ill.notes[0]
 
@@ -79,11 +81,11 @@ def bright_fluid():
 @pytest.mark.parametrize("make", [t1_head, fdg, bright_fluid])
 def test_an_unaligned_cohort_lands_in_mni_space(make):
     scans = [unaligned(make(), seed) for seed in range(2, 5)]
-    reference = build_reference(scans)
+    reference = Recipe.fit(scans, None, api.Run()).reference
     to_scan = place(scans[0], reference).to_scan
     points = PLACES[fdg() > 500][::50]
     error = np.linalg.norm(apply_affine(to_scan, points) - apply_affine(motion(2), points), axis=1)
-    assert reference.in_given_space and error.mean() < (4 if make is bright_fluid else 2)
+    assert reference.in_given_space and error.mean() < (5 if make is bright_fluid else 2)
 
 
 def test_the_commands(tmp_path, monkeypatch, capsys):

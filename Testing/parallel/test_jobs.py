@@ -94,7 +94,7 @@ def test_the_cache_goes_by_content_and_settings(own_cache, tmp_path):
 def test_scans_that_were_trained_on_are_predicted_from_the_cache_with_no_workers(
     own_cache, cohort, monkeypatch
 ):
-    few = cohort.subset(range(8))
+    few = cohort.subset(range(12))
     model = api.train_hmax(few, "group", run=api.Run(workers=1))[0]
     fresh = list(measure(model.measurer, few.files, api.Run(workers=1, cache=False)))
     monkeypatch.setattr(type(model.measurer), "measure", pytest.fail)

@@ -49,6 +49,8 @@ class Card:
         The local scans that it was last calibrated on, in words, if any.
     title, notice, about
         Of a ready-made model: its name, what each of its results says, and more entries by heading.
+    map_floor
+        The evidence under which its map stays clear, if it is noisier than maps usually are.
 
     Examples
     --------
@@ -75,6 +77,7 @@ class Card:
     title: str | None = None
     notice: str | None = None
     about: dict[str, str] = field(default_factory=dict)
+    map_floor: float | None = None
 
     @classmethod
     def of(

@@ -155,7 +155,9 @@ class Model:
 
     def scale(self, grid: Grid) -> Scale:
         """For its maps on a grid."""
-        return self.map_kind.scale(self.label.name, self.estimator.calibration, grid)
+        usual = self.map_kind.scale(self.label.name, self.estimator.calibration, grid)
+        floor = self.card.map_floor or usual.floor
+        return replace(usual, floor=floor, reach=usual.reach * floor / usual.floor)
 
     @property
     def record(self) -> dict[str, Any]:
