@@ -317,6 +317,7 @@ class SharedLogic(ScriptedLoadableModuleLogic):
             if result["corrected"] and slicer.mrmlScene.IsNodePresent(scan):
                 correct(scan, result["corrected"])
                 fit_views()
+                breathe()
             apply(result)
 
         arguments = {"scan": volume_of(scan), "source": source_of(scan), "by_hand": given.by_hand}

@@ -8,12 +8,12 @@ from brainpatterns.evaluation.study_folder import claim_for_study, study_scans
 from brainpatterns.io.output_file import Saved
 from brainpatterns.options import for_panel
 from brainpatterns.worker.context import Context
-from brainpatterns.worker.loading import Values, atlas_of, predictor_of, release_files, study_of
+from brainpatterns.worker.loading import Values, atlas_of, predictor_of, release_files, study_of, warmed
 from brainpatterns.worker.replies import card_reply, study_reply, told
 
 
 def card(context: Context, model: str) -> Values:
-    return card_reply(predictor_of(context, {"model": model}))
+    return card_reply(warmed(predictor_of(context, {"model": model})))
 
 
 def regions(context: Context, atlas: Values) -> Values:

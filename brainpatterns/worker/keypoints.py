@@ -8,13 +8,13 @@ from brainpatterns.io.output_file import Saved
 from brainpatterns.model.loading import is_keypoint_model
 from brainpatterns.options import for_panel
 from brainpatterns.worker.context import Context
-from brainpatterns.worker.loading import Values, atlas_of, release_files, study_of
+from brainpatterns.worker.loading import Values, atlas_of, predictor_of, release_files, study_of, warmed
 from brainpatterns.worker.replies import card_reply, columns_summary, study_reply, told
 
 
 def summary(context: Context, database: str) -> Values:
     if is_keypoint_model(database):
-        return card_reply(api.load_model(database, api.KeypointModel.kind))
+        return card_reply(warmed(predictor_of(context, {"database": database, "atlas": None})))
     opened = api.open_database(database)
     return {"message": opened.summary, "notes": opened.space.recipe.cautions} | columns_summary(
         opened.columns

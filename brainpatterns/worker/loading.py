@@ -1,6 +1,7 @@
 """From a request's plain values to the engine's objects. The slow ones are kept for the next request."""
 
 import gc
+import importlib
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -13,6 +14,7 @@ from brainpatterns.io.builtin import aal_file, builtin_name
 from brainpatterns.model.loading import is_keypoint_model
 from brainpatterns.model.model import Predictor
 from brainpatterns.parallel.cache import digest
+from brainpatterns.preprocess.recipe import Reading
 from brainpatterns.worker.context import Context
 from brainpatterns.worker.nodes import as_its_file
 
@@ -78,6 +80,16 @@ def _keypoint_model(values: Values) -> api.KeypointModel:
     model = api.load_model(values["database"], api.KeypointModel.kind)
     assert isinstance(model, api.KeypointModel)
     return model.with_atlas(atlas_of(values["atlas"])) if values["atlas"] else model
+
+
+def warmed(model: Predictor) -> Predictor:
+    """Do the imports and the set-up of a first scan now, while the user is still choosing one."""
+    for module in ("SimpleITK", "brainpatterns.io.nifti", "scipy.spatial"):
+        importlib.import_module(module)
+    if reference := model.recipe.reference:
+        with suppress(api.InputError):
+            model.measurer.measure(reference.target.mean, Reading(), 1)
+    return model
 
 
 def predictor_of(context: Context, values: Values) -> Predictor:
