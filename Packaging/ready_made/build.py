@@ -29,7 +29,8 @@ _FDG_CREDIT = (
 
 def _save(model: Model, name: str, template: str, credit: str) -> None:
     card = replace(model.card, about=model.card.about | {"Credit": credit, "Licence": "CC BY-SA 3.0"})
-    replace(model, card=card).save(located(name))
+    # How the training table's column was read is nothing to those who use the model.
+    replace(model, card=card, label=replace(model.label, description="")).save(located(name))
     assert model.reference is not None
     mean = model.reference.target.mean
     api.write_volume(Volume(np.round(1000 * mean.array).astype(np.int16), mean.affine), located(template))

@@ -41,7 +41,7 @@ def test_a_whole_head_gets_an_age_its_gap_and_a_map():
     verdict = prediction.verdict
     assert prediction.placement.moved and prediction.map.grid.matches(scan.grid)
     assert 20 < verdict.score < 80 and verdict.gaps[0] == pytest.approx(verdict.score - 61.5)
-    assert f"actual age of 61.5 is {verdict.gaps[0]:+.3g}" in verdict.sentence
+    assert f"actual age of 61.5 is {verdict.gaps[0]:+.1f}" in verdict.sentence
     assert sum(prediction.tables["regions"]["evidence"]) == pytest.approx(verdict.score, abs=0.01)
     assert "no number" in api.predict(load(AGE), scan, covariates={"age": "old"}).verdict.sentence
 

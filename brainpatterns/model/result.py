@@ -89,9 +89,11 @@ class Verdict:
         if np.isnan(actual):
             return replace(self, sentence=f'{self.sentence} There is no gap, since "{cell}" is no number.')
         gap, corrected = replace(self, actual=actual).gaps
+        # To about a hundredth of the interval's width, whatever the unit.
+        digits = max(2 - int(np.floor(np.log10(np.ptp(self.interval or 0) or 1))), 0)
         words = (
-            f"The gap to the actual {label.name} of {actual:.3g} is {gap:+.3g}, or {corrected:+.3g} once "
-            "the estimates' lean towards the mean is taken out."
+            f"The gap to the actual {label.name} of {actual:.3g} is {gap:+z.{digits}f}, or "
+            f"{corrected:+z.{digits}f} once the estimates' lean towards the mean is taken out."
         )
         return replace(self, actual=actual, sentence=f"{self.sentence} {words}")
 
