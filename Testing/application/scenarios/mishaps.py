@@ -44,6 +44,8 @@ def uncached(module):
 
 def declining_packages():
     panel, required = Panel("BrainHMAX"), packages.REQUIRED
+    panel.settle()
+    worker().shut_down()  # It has read the ready-made model's card.
     packages.REQUIRED += ("numpy>=999",)
     try:
         panel.actions.check_packages()
@@ -94,6 +96,7 @@ def closing_the_scene():
     before, leader = files(), measuring(panel, "buildButton")
     slicer.mrmlScene.Clear()
     wait(lambda: not panel.actions.job and not processes_of(leader), 10)
+    panel.settle()  # The empty scene has the ready-made model again, whose card is being read.
     assert files() == before
     assert not slicer.util.getNodesByClass("vtkMRMLVolumeNode")
     assert (panel.ui.table.currentPath, panel.ui.folds.value) == ("", 10)
