@@ -1,6 +1,6 @@
 """Rebuild the ready-made models and their mean brains in brainpatterns/builtin, and print their cards.
 
-docs/ready-made.md says what the data are. It takes about ten minutes on two cores.
+docs/ready-made.md says what the data are. It takes about five minutes on two cores.
 """
 
 import argparse
