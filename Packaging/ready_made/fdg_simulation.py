@@ -1,7 +1,8 @@
 """Simulated FDG PET scans on real anatomy, with and without the Alzheimer's pattern.
 
 Every place and size here is a round figure in MNI millimetres, set by eye from descriptions of normal uptake
-and of the disease. No atlas and no real PET scan is used.
+and of the disease. It reads no atlas and no real PET scan, but it was revised once after trials on the
+clinical PET, so figures on that cohort are development figures.
 """
 
 from typing import NamedTuple

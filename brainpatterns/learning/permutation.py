@@ -26,9 +26,9 @@ def permutation_p(examples: Examples, layout: Layout, seed: int = 0) -> float:
     with threadpool_limits(1):
         kernels = Kernels.of(examples, layout)
         statistics = np.array([_diffuse(kernels, targets), _focal(kernels, targets)])
-    # Rounded, so that a shuffle which repeats the real labels ties with them.
     from scipy import stats  # slow to import, and only a study needs it
 
+    # Rounded, so that a shuffle which repeats the real labels ties with them.
     ranks = stats.rankdata(-statistics.round(5), method="max", axis=1).min(axis=0)
     return float(np.mean(ranks <= ranks[0]))
 

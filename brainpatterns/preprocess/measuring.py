@@ -94,9 +94,7 @@ class _Measuring:
 
     def _key(self, source: VolumeSource) -> str | None:
         if self.use_cache and isinstance(source, str | Path):
-            with suppress(
-                OSError, ValueError, InputError
-            ):  # The reader will say what is wrong with the file.
+            with suppress(OSError, ValueError):  # The reader will say what is wrong with the file.
                 return f"{self._settings} {cache.file_digest(source_files(source))}"
         return None
 
