@@ -12,6 +12,7 @@ from brainpatterns.evaluation.study import Study
 from brainpatterns.geometry.volume import Grid
 from brainpatterns.learning.estimator import Estimator
 from brainpatterns.learning.ridge import RidgeLearner
+from brainpatterns.model.card import Card
 from brainpatterns.model.model import Model, fitted_parts
 from brainpatterns.model.sample import Sample
 from brainpatterns.preprocess.quality import quality_row
@@ -58,7 +59,8 @@ class ArrayTrainer:
     def fit(self, sample, rows):
         estimator, _ = Estimator.fit(RidgeLearner(self.layout), self.examples(sample, rows))
         unknown = np.array([quality_row({})] * len(rows))
-        return Model(*fitted_parts(sample, rows, None, unknown), PlainFeatures(), estimator)
+        card = Card.of(PlainFeatures.module, "default", {}, PlainFeatures.recipe, sample, rows)
+        return Model(*fitted_parts(sample, rows, card, unknown), PlainFeatures(), estimator)
 
     def measured(self, row):
         return self.matrix[row]
